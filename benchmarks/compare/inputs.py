@@ -1,0 +1,60 @@
+"""What other kinds of input, and early stopping, add to a fit."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fastmlp
+
+from .. import data
+from ..workloads import TRAINING, Workload
+from .harness import Options, Runner, race
+from .report import Table, at_most
+from .runners import fastmlp_fit
+
+MNIST = TRAINING["mnist-adam-100"]
+# uint8 is compared with the same unscaled values held as floats.
+PIXELS = replace(MNIST, source=data.mnist_pixels).but(dtype="float32")
+
+LAYOUTS = {"Fortran order": np.asfortranarray, "DataFrame": pd.DataFrame}
+CASES = {"mnist-adam-100, uint8": (PIXELS, "uint8")} | {
+    f"{name}, {variant}": (TRAINING[name], variant)
+    for name in ["mnist-adam-100", "letter-default"]
+    for variant in ["early stopping", *LAYOUTS]
+}
+
+
+def _fit_on(workload: Workload, X: Any) -> Runner:
+    return Runner("variant", partial(workload.estimator(fastmlp).fit, X, workload.load()[1]))
+
+
+def inputs(options: Options) -> list[Table]:
+    """uint8, early stopping, Fortran order and DataFrames against the plain case."""
+    table = Table("Inputs")
+    for name, (workload, variant) in options.select(CASES):
+        X = workload.load()[0]
+        if variant in LAYOUTS:
+            held = LAYOUTS[variant](np.asfortranarray(X))
+            conversion = Runner("conversion", partial(np.ascontiguousarray, held))
+            runners = [_fit_on(workload, held), conversion]
+        elif variant == "uint8":
+            runners = [_fit_on(workload, X.astype(np.uint8))]
+        else:
+            runners = [_fit_on(workload.but(early_stopping=True), X)]
+        timings = race([fastmlp_fit(workload, "plain"), *runners], options.repeats)
+        ms = {key: 1e3 * timing.seconds for key, timing in timings.items()}
+        ratio = ms["variant"] / ms["plain"]
+        table.rows.append(
+            {
+                "Case": name,
+                "Plain (ms)": ms["plain"],
+                "This case (ms)": ms["variant"],
+                "One NumPy conversion (ms)": ms.get("conversion"),
+                "Time over plain": ratio,
+                **at_most(ratio, 1 + ms["conversion"] / ms["plain"] if variant in LAYOUTS else 1.2),
+            }
+        )
+    return [table]
