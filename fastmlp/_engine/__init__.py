@@ -1,0 +1,1 @@
+"""The compiled engine, built from src_c/."""

@@ -1,0 +1,6 @@
+from contextlib import AbstractContextManager
+from typing import Any
+
+serial_blas: AbstractContextManager[None, None]
+
+def libraries() -> Any: ...

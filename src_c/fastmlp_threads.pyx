@@ -1,0 +1,98 @@
+"""How many threads to use, and the pool that runs them.
+
+threadpoolctl finds a library by its file name, hence this module's.
+"""
+
+import os
+
+import joblib
+import threadpoolctl
+
+
+cdef extern from "pool.h" nogil:
+    enum: FM_MAX_THREADS
+    ctypedef void (*fm_task)(void*, Py_ssize_t, int) noexcept nogil
+    uint64_t fm_enter()
+    void fm_leave(uint64_t)
+    void fm_run(fm_task, void*, Py_ssize_t, int)
+    void fm_linger(int)
+    void fm_forget_workers()
+    int64_t fm_nanoseconds()
+
+cdef double MIN_NS_TO_WAKE = 100e3  # a sleeping worker takes tens of microseconds to arrive
+cdef double MIN_NS_TO_RECOUNT = 5e6  # counting cores reads several files
+
+cdef int cores = 0  # as last counted
+cdef int limit = FM_MAX_THREADS  # from threadpoolctl
+
+
+cdef uint64_t enter() noexcept nogil:
+    return fm_enter()
+
+
+cdef void leave(uint64_t saved_mode) noexcept nogil:
+    fm_leave(saved_mode)
+
+
+cdef void run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+    fm_run(task, context, count, threads)
+
+
+cdef void linger(int change) noexcept nogil:
+    fm_linger(change)
+
+
+cdef int64_t nanoseconds() noexcept nogil:
+    return fm_nanoseconds()
+
+
+def default_threads():
+    """Count the threads that ``n_threads=None`` stands for right now."""
+    global cores
+    # joblib's and Dask's worker processes get their share through OMP_NUM_THREADS.
+    share = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    cores = min(joblib.cpu_count(), share.isdecimal() and int(share) or FM_MAX_THREADS)
+    return min(cores, limit)
+
+
+cdef int threads_for_call(object requested, double estimated_ns) except -1:
+    if requested is not None and not requested >= 1:
+        raise ValueError(f"n_threads must be None or at least 1, not {requested!r}.")
+    if estimated_ns < MIN_NS_TO_WAKE:
+        return 1
+    if requested is not None:
+        return min(requested, FM_MAX_THREADS)
+    if cores == 0 or estimated_ns > MIN_NS_TO_RECOUNT:
+        return default_threads()
+    return min(cores, limit)
+
+
+class Controller(threadpoolctl.LibController):
+    """Lets ``threadpoolctl.threadpool_limits`` cap the default thread count."""
+
+    user_api = "fastmlp"
+    internal_api = "fastmlp"
+    filename_prefixes = ("fastmlp_threads",)
+
+    def get_num_threads(self):
+        return default_threads()
+
+    def set_num_threads(self, num_threads):
+        global limit
+        # Leaving a limit sets the old count again, which must not stay behind as a cap.
+        default_threads()
+        limit = max(1, num_threads) if num_threads < cores else FM_MAX_THREADS
+
+    def get_version(self):
+        return None
+
+
+def _after_fork():
+    global cores
+    cores = 0
+    fm_forget_workers()
+
+
+threadpoolctl.register(Controller)
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,142 @@
+"""Parameter gradients and updates, tile by tile, so that a gradient is used while in cache."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from libc.string cimport memset
+
+from fastmlp._engine.fastmlp_threads cimport ceil_div
+from fastmlp._engine.kernels cimport FM_B_PADDED, FM_PAD_BYTES, fm_parameters, fm_product
+from fastmlp._engine.layers cimport Layer, padded
+from fastmlp._engine.products cimport multiply
+from fastmlp._engine.workspace cimport Level
+
+cdef enum:
+    PIECE_BYTES = 1024  # the widest tile
+    SMALL_TILE_BYTES = 16 * 1024  # with few rows to sum, a tile should stay in L1
+    HEIGHT_UNIT = 16  # the widest vector: transposed inputs are read in aligned vectors
+
+
+cdef Py_ssize_t piece_width(Py_ssize_t width, Py_ssize_t itemsize) noexcept nogil:
+    """Columns are cut into one piece or an even number of pieces, at cache lines."""
+    cdef Py_ssize_t line = FM_PAD_BYTES // itemsize
+    if width * itemsize <= PIECE_BYTES:
+        return width
+    return line * ceil_div(width, line * 2 * ceil_div(width * itemsize, 2 * PIECE_BYTES))
+
+
+cdef class Tiling:
+    """All parameters cut into tiles, by shapes alone, so that penalties sum in one order."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.tiles)
+
+    cdef int cut(self, const Net* net, bint sparse, Py_ssize_t batch_rows, bint whole) except -1:
+        """With `whole`, each array is one tile."""
+        cdef Tile array
+        cdef const Layer* layer
+        cdef Py_ssize_t kind, i
+        self.net = net
+        memset(&array, 0, sizeof(array))
+        for kind in range(3):
+            for i in range(net.depth):
+                layer = &net.layers[i]
+                array.layer, array.rows, array.width = i, 1, layer.fan_out
+                if kind == 2:
+                    array.role, array.values = SLOPE, layer.slope
+                elif kind == 1:
+                    array.role, array.values = INTERCEPT, layer.intercept
+                elif layer.fan_out == 1 and not (sparse and i == 0):
+                    array.role, array.values, array.width = COEF_COLUMN, layer.coef, layer.fan_in
+                else:
+                    array.role, array.values, array.rows = COEF, layer.coef, layer.fan_in
+                if array.values != NULL:
+                    array.stored, array.ld = self.store_size, padded(array.width, net.itemsize)
+                    self.add(array, batch_rows, whole)
+                    array.flat += array.rows * array.width
+                    self.store_size += array.rows * array.ld
+        return 0
+
+    cdef int add(self, Tile array, Py_ssize_t batch_rows, bint whole) except -1:
+        cdef:
+            Py_ssize_t itemsize = self.net.itemsize
+            Py_ssize_t width = array.width if whole else piece_width(array.width, itemsize)
+            Py_ssize_t height = SMALL_TILE_BYTES // (padded(width, itemsize) * itemsize)
+            Tile tile = array
+            Tile* grown
+        if batch_rows > 32:  # taller tiles reuse the deltas more
+            height = max(height, 256 if self.net.layers[array.layer].blas else 96)
+        height = ceil_div(array.rows, ceil_div(array.rows, max(1, height)))
+        height = array.rows if whole else HEIGHT_UNIT * ceil_div(height, HEIGHT_UNIT)
+
+        # Piece by piece, so that a thread's range of tiles matches its columns in a forward pass.
+        while tile.left < array.width:
+            tile.cols = array.width - tile.left
+            if (tile.cols - width) * itemsize >= FM_PAD_BYTES:  # no piece narrower than a vector
+                tile.cols = width
+            tile.top = 0
+            while tile.top < array.rows:
+                tile.rows = min(height, array.rows - tile.top)
+                tile.flat = array.flat + tile.top * array.width + tile.left
+                tile.values = array.values + (tile.flat - array.flat) * itemsize
+                tile.stored = array.stored + tile.top * array.ld + tile.left
+                if self.count == self.capacity:
+                    self.capacity = 2 * self.capacity + 16
+                    grown = <Tile*>PyMem_Realloc(self.tiles, self.capacity * sizeof(Tile))
+                    if grown == NULL:
+                        raise MemoryError()
+                    self.tiles = grown
+                self.tiles[self.count] = tile
+                self.count += 1
+                self.tile_bytes = max(
+                    self.tile_bytes, tile.rows * padded(tile.cols, itemsize) * itemsize
+                )
+                tile.top += tile.rows
+            tile.left += tile.cols
+        return 0
+
+
+cdef void sum_gradient(
+    const Net* net, const Tile* tile, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
+    fm_block out, bint accumulate,
+) noexcept nogil:
+    """out (+)= the tile's gradient, summed over the batch's first `rows` rows."""
+    cdef:
+        const Level* inputs = &batch.levels[tile.layer]
+        const Level* level = inputs + 1
+        Py_ssize_t left = tile.left * net.itemsize
+        fm_product job
+    if tile.role == INTERCEPT or tile.role == SLOPE:
+        net.backend.kernels.add(
+            out, (level.slope_gates if tile.role == SLOPE else level.deltas) + left, level.ld,
+            rows, accumulate,
+        )
+        return
+
+    memset(&job, 0, sizeof(job))
+    job.m, job.n, job.k, job.c, job.ldc = tile.rows, tile.cols, rows, out.data, out.ld
+    job.a_row, job.b_layout, job.accumulate, job.pack = 1, FM_B_PADDED, accumulate, scratch.pack
+    if tile.role == COEF_COLUMN:  # deltas.T @ inputs
+        job.a, job.a_step = level.deltas, level.ld
+        job.b, job.ldb = inputs.values + left, inputs.ld
+    else:  # inputs.T @ deltas
+        job.b, job.ldb = level.deltas + left, level.ld
+        if inputs.values == NULL:
+            job.a, job.indices = batch.by_column.values, batch.by_column.indices
+            job.starts = batch.by_column.starts + tile.top
+        else:
+            job.a, job.a_step = inputs.values + tile.top * net.itemsize, inputs.ld
+    multiply(&net.backend, net.layers[tile.layer].blas, &job)
+
+
+cdef double apply_step(
+    const Net* net, const Tile* tile, const Step* step, fm_block sums
+) noexcept nogil:
+    """Update the tile from its summed gradient. Returns its penalty, or NaN on divergence."""
+    cdef fm_update update = step.update
+    cdef fm_parameters parameters = fm_parameters(tile.values, NULL, NULL, tile.width)
+    if step.first != NULL:
+        parameters.first = step.first + tile.flat * net.itemsize
+    if step.second != NULL:
+        parameters.second = step.second + tile.flat * net.itemsize
+    if tile.role == INTERCEPT or tile.role == SLOPE:
+        update.l2, update.l1, update.shrink = 0, 0, 1
+    return net.backend.kernels.update(&update, parameters, sums)

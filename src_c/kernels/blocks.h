@@ -1,0 +1,119 @@
+/* Moving and combining blocks: the user's rows in, results out, sums and products by element. */
+#pragma once
+
+#include "maths.h"
+
+#define PREFETCH_BYTES 2048
+
+INLINE real *row_of(fm_block block, ptrdiff_t i) { return (real *)block.data + i * block.ld; }
+
+INLINE real from_half(uint16_t half) {
+    const int exponent = half >> 10 & 31, fraction = half & 1023;
+    const int64_t units = exponent ? (int64_t)(fraction | 1024) << (exponent - 1) : fraction;
+    const real magnitude = (real)units * (real)0x1p-24;
+    return exponent == 31 ? (real)NAN : half >> 15 ? -magnitude : magnitude;
+}
+
+/* Converts `count` values, and says whether all came out finite. */
+INLINE bool convert(const void *restrict from, fm_source_type type, ptrdiff_t count,
+                    real *restrict to) {
+    real_bits non_finite = 0;
+    switch (type) {
+#define CASE(name, source, expression) \
+    case name: \
+        for (ptrdiff_t j = 0; j < count; j++) { \
+            const source x = ((const source *)from)[j]; \
+            const real value = (real)(expression); \
+            to[j] = value; \
+            if (name <= FM_FLOAT16) non_finite |= value - value != 0; \
+        } \
+        break;
+        CASE(FM_FLOAT32, float, x) CASE(FM_FLOAT64, double, x)
+        CASE(FM_FLOAT16, uint16_t, from_half(x)) CASE(FM_BOOL, uint8_t, x != 0)
+        CASE(FM_UINT8, uint8_t, x) CASE(FM_UINT16, uint16_t, x)
+        CASE(FM_UINT32, uint32_t, x) CASE(FM_UINT64, uint64_t, x)
+        CASE(FM_INT8, int8_t, x) CASE(FM_INT16, int16_t, x)
+        CASE(FM_INT32, int32_t, x) CASE(FM_INT64, int64_t, x)
+#undef CASE
+    }
+    return !non_finite;
+}
+
+/* Copies the given rows of the source into `to`, which need not be padded. Returns whether every
+ * value is finite. */
+static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
+    static const int itemsizes[] = {4, 8, 2, 1, 1, 2, 4, 8, 1, 2, 4, 8};
+    /* Shuffled rows defeat the hardware's prefetcher, so ask for the start of later ones. */
+    const ptrdiff_t bytes = MIN(to.cols * itemsizes[source.type], PREFETCH_BYTES);
+    const ptrdiff_t ahead = PREFETCH_BYTES / (bytes + 256) + 1;
+    bool finite = true;
+    for (ptrdiff_t i = -ahead; i < to.rows; i++) {
+        if (i + ahead < to.rows)
+            for (ptrdiff_t at = 0; at < bytes; at += 64)
+                PREFETCH(source.data + rows[i + ahead] * source.stride + at);
+        if (i >= 0)
+            finite &= convert(source.data + rows[i] * source.stride, source.type, to.cols,
+                              row_of(to, i));
+    }
+    return finite;
+}
+
+/* Writes the block as a contiguous (rows, cols) array, which may start at the block itself. */
+static void unpad(fm_block block, void *destination) {
+    real *to = destination;
+    real *const end = to + block.rows * block.cols;
+    for (ptrdiff_t i = 0; i < block.rows; i++, to += block.cols) {
+        const real *const from = row_of(block, i);
+        if (end - to < block.cols + LANES)
+            memmove(to, from, (size_t)block.cols * sizeof(real));
+        else /* the next row overwrites what spills over */
+            for (ptrdiff_t j = 0; j < block.cols; j += LANES) store(to + j, load(from + j));
+    }
+}
+
+/* Sets every row to `row`, (cols,) and unpadded, or to zero if that is null. */
+static void fill(fm_block block, const void *row) {
+    for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
+        const vec x = row ? load_some((const real *)row + j, block.cols - j) : splat(0);
+        for (ptrdiff_t i = 0; i < block.rows; i++) store(row_of(block, i) + j, x);
+    }
+}
+
+/* block (+)= the sum of `count` blocks with the same stride, `spacing` elements apart. */
+static void add(fm_block block, const void *first, ptrdiff_t spacing, ptrdiff_t count,
+                int accumulate) {
+    for (ptrdiff_t i = 0; i < block.rows; i++)
+        for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
+            const real *const terms = (const real *)first + i * block.ld + j;
+            vec sum = accumulate ? load(row_of(block, i) + j) : splat(0);
+            ptrdiff_t t = 0;
+#define TERM(offset) load(terms + (t + offset) * spacing)
+            for (; t + 4 <= count; t += 4) sum += (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
+            for (; t < count; t++) sum += TERM(0);
+#undef TERM
+            store(row_of(block, i) + j, sum);
+        }
+}
+
+/* block *= factors, which have the same stride. */
+static void multiply(fm_block block, const void *factors) {
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        real *const row = row_of(block, i);
+        const real *const by = (const real *)factors + i * block.ld;
+        for (ptrdiff_t j = 0; j < block.cols; j += LANES) store(row + j, load(row + j) * load(by + j));
+    }
+}
+
+/* to[places[i]] = from[i]. */
+static void scatter(const void *from, const int64_t *places, ptrdiff_t count, void *to) {
+    for (ptrdiff_t i = 0; i < count; i++) ((real *)to)[places[i]] = ((const real *)from)[i];
+}
+
+/* Turns each row's one logit z into the two classes' logits, -z and z. */
+static void mirror(fm_block block) {
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        real *const row = row_of(block, i);
+        row[1] = row[0];
+        row[0] = -row[0];
+    }
+}

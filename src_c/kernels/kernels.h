@@ -1,0 +1,124 @@
+/* The kernels' interface: one table of functions per dtype and instruction set.
+ *
+ * Matrices are row-major, and strides count elements. A "padded" matrix belongs to the engine: its
+ * rows span a whole number of FM_PAD_BYTES, and kernels may read or overwrite the padding. All
+ * other memory is the user's and is never touched out of bounds. */
+#ifndef FASTMLP_KERNELS_H
+#define FASTMLP_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define FM_PAD_BYTES 64
+#define FM_PACK_BYTES 32768
+
+typedef enum { FM_BASELINE, FM_AVX2, FM_AVX512 } fm_isa;
+
+/* Hidden activations, in the order of ACTIVATIONS in kernels.pyx, then the output's own. */
+typedef enum {
+    FM_IDENTITY, FM_LOGISTIC, FM_TANH, FM_RELU, FM_LEAKY_RELU, FM_ELU, FM_PRELU, FM_SELU, FM_GELU,
+    FM_SILU, FM_EXP
+} fm_activation;
+
+/* In the order of LOSSES in kernels.pyx. With FM_EXTERNAL the targets are the output gradient. */
+typedef enum {
+    FM_SOFTMAX_CROSS_ENTROPY, FM_BINARY_CROSS_ENTROPY, FM_SQUARED_ERROR, FM_POISSON,
+    FM_ABSOLUTE_ERROR, FM_HUBER, FM_QUANTILE, FM_EXTERNAL
+} fm_loss_kind;
+
+/* In the order of SOURCE_DTYPES in rows.pyx. */
+typedef enum {
+    FM_FLOAT32, FM_FLOAT64, FM_FLOAT16, FM_BOOL, FM_UINT8, FM_UINT16, FM_UINT32, FM_UINT64,
+    FM_INT8, FM_INT16, FM_INT32, FM_INT64
+} fm_source_type;
+
+typedef enum { FM_B_PADDED, FM_B_WEIGHTS, FM_B_TRANSPOSED_WEIGHTS } fm_b_layout;
+
+/* FM_KEEP_GRADIENT stores the penalised gradient in `first` and leaves the weights alone. */
+typedef enum { FM_KEEP_GRADIENT, FM_SGD, FM_MOMENTUM, FM_NESTEROV, FM_ADAM } fm_rule;
+
+/* C (m, n) = A (m, k) B (k, n), added to C if `accumulate`, else to `bias` (n,) if given. */
+typedef struct {
+    ptrdiff_t m, n, k;
+    const void *a;           /* padded; A[i, p] is a[i * a_row + p * a_step] */
+    ptrdiff_t a_row, a_step;
+    const int64_t *starts;   /* (m + 1,) if A is compressed by rows, with its values in `a` */
+    const int32_t *indices;
+    double density;          /* estimated share of non-zeros in A */
+    const void *b;
+    ptrdiff_t ldb;
+    fm_b_layout b_layout;
+    void *c;                 /* padded */
+    ptrdiff_t ldc;
+    const void *bias;
+    int accumulate;
+    void *pack;              /* FM_PACK_BYTES of aligned scratch */
+} fm_product;
+
+/* A padded block (rows, cols). */
+typedef struct {
+    void *data;
+    ptrdiff_t rows, cols, ld;
+} fm_block;
+
+/* What an activation needs besides its input. Both outputs are laid out like the input. */
+typedef struct {
+    fm_activation kind;
+    const void *slopes;      /* (cols,) for PReLU */
+    void *gate;              /* out, optional: d value / d input */
+    void *slope_gate;        /* out, optional: d value / d slope */
+    double dropout;
+    uint32_t key, first_row, first_col; /* dropout hashes the key and a unit's place in the batch */
+} fm_activate;
+
+typedef struct {
+    fm_loss_kind kind;
+    double smoothing, quantile, huber_delta;
+} fm_loss;
+
+/* The gradient is scale * G + l2 * w + l1 * sign(w). */
+typedef struct {
+    fm_rule rule;
+    double scale, l2, l1;
+    double rate, shrink;     /* decoupled decay multiplies the weights by `shrink` */
+    double momentum, beta_2, epsilon; /* `momentum` is Adam's beta_1 */
+} fm_update;
+
+/* Parameters (rows, cols) and their optimiser moments, unpadded and with one stride. */
+typedef struct {
+    void *values, *first, *second;
+    ptrdiff_t ld;
+} fm_parameters;
+
+/* Row i of the user's data starts at data + i * stride bytes. */
+typedef struct {
+    const char *data;
+    ptrdiff_t stride;
+    fm_source_type type;
+} fm_source;
+
+typedef struct {
+    ptrdiff_t itemsize, lanes;
+    void (*dense_product)(const fm_product *);
+    void (*sparse_product)(const fm_product *);
+    void (*dot_product)(const fm_product *);
+    double (*density)(const fm_product *);
+    void (*activate)(fm_block, const fm_activate *);
+    void (*softmax)(fm_block);
+    void (*argmax)(fm_block, ptrdiff_t *);
+    void (*mirror)(fm_block);
+    void (*softmax_loss)(fm_block, const fm_loss *, const int32_t *, const double *, double *);
+    void (*pointwise_loss)(fm_block, const fm_loss *, void *, void *, const double *, double *);
+    double (*update)(const fm_update *, fm_parameters, fm_block);
+    int (*gather)(fm_source, const ptrdiff_t *, fm_block);
+    void (*unpad)(fm_block, void *);
+    void (*fill)(fm_block, const void *);
+    void (*add)(fm_block, const void *, ptrdiff_t, ptrdiff_t, int);
+    void (*multiply)(fm_block, const void *);
+    void (*scatter)(const void *, const int64_t *, ptrdiff_t, void *);
+} fm_kernels;
+
+fm_isa fm_best_isa(void);
+const fm_kernels *fm_kernel_table(fm_isa isa, int is_double);
+
+#endif

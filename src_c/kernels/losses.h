@@ -1,0 +1,149 @@
+/* Softmax and the losses. A loss turns a block of logits into the gradient of the weighted loss,
+ * in place, and writes each row's weighted loss. `weights` is (rows,). */
+#pragma once
+
+#include "blocks.h"
+
+/* Softmax runs in passes over this many rows, so that the rows' latencies overlap. */
+#define SOFTMAX_ROWS 64
+
+INLINE real sum_row(const real *row, ptrdiff_t cols) {
+    vec sum = splat(0);
+    ptrdiff_t j = 0;
+    for (; j + LANES < cols; j += LANES) sum += load(row + j);
+    return sum_lanes(sum + only_if(lanes_below(cols - j), load(row + j)));
+}
+
+/* Returns the row's maximum, and fills its padding with -infinity. */
+INLINE real seal_row(real *row, ptrdiff_t cols) {
+    const ptrdiff_t last = (cols - 1) / LANES * LANES;
+    vec peak = choose(lanes_below(cols - last), load(row + last), CONSTANT(-INFINITY));
+    store(row + last, peak);
+    for (ptrdiff_t j = 0; j < last; j += LANES) peak = at_least(peak, load(row + j));
+    return max_lanes(peak);
+}
+
+/* Replaces up to SOFTMAX_ROWS rows of logits with exp(logit - peak), which sum to `totals`. */
+INLINE void exponentiate(fm_block block, real *peaks, real *totals) {
+    for (ptrdiff_t i = 0; i < block.rows; i++) peaks[i] = seal_row(row_of(block, i), block.cols);
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        real *const row = row_of(block, i);
+        vec total = splat(0);
+        for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
+            const vec term = exponential(load(row + j) - splat(peaks[i]));
+            store(row + j, term);
+            total += term;
+        }
+        totals[i] = sum_lanes(total);
+    }
+}
+
+INLINE fm_block softmax_rows(fm_block block, ptrdiff_t first) {
+    return (fm_block){row_of(block, first), MIN(SOFTMAX_ROWS, block.rows - first), block.cols,
+                      block.ld};
+}
+
+INLINE void scale_row(real *to, const real *from, ptrdiff_t cols, real factor, real offset) {
+    for (ptrdiff_t j = 0; j < cols; j += LANES)
+        store(to + j, fmadd(load(from + j), splat(factor), splat(offset)));
+}
+
+static void softmax(fm_block block) {
+    real peaks[SOFTMAX_ROWS], totals[SOFTMAX_ROWS];
+    for (ptrdiff_t first = 0; first < block.rows; first += SOFTMAX_ROWS) {
+        const fm_block part = softmax_rows(block, first);
+        exponentiate(part, peaks, totals);
+        for (ptrdiff_t i = 0; i < part.rows; i++)
+            scale_row(row_of(part, i), row_of(part, i), part.cols, 1 / totals[i], 0);
+    }
+}
+
+/* The first column that holds each row's maximum. */
+static void argmax(fm_block block, ptrdiff_t *columns) {
+    const uint64_t all_lanes = ((uint64_t)1 << LANES) - 1;
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        real *const row = row_of(block, i);
+        const vec peak = splat(seal_row(row, block.cols));
+        ptrdiff_t best = 0;
+        for (ptrdiff_t j = (block.cols - 1) / LANES * LANES; j >= 0; j -= LANES) {
+            const uint64_t hits = all_lanes ^ nonzero_lanes(only_if(load(row + j) < peak, splat(1)));
+            const ptrdiff_t hit = j + lowest_bit(hits | (all_lanes + 1));
+            best = hits ? hit : best;
+        }
+        columns[i] = best;
+    }
+}
+
+static void softmax_loss(fm_block block, const fm_loss *loss, const int32_t *labels,
+                         const double *weights, double *losses) {
+    const real on_label = (real)(1 - loss->smoothing);
+    const real on_each = (real)(loss->smoothing / (double)block.cols);
+    real expected[SOFTMAX_ROWS], peaks[SOFTMAX_ROWS], totals[SOFTMAX_ROWS] = {0};
+    real log_totals[SOFTMAX_ROWS];
+    for (ptrdiff_t first = 0; first < block.rows; first += SOFTMAX_ROWS) {
+        const fm_block part = softmax_rows(block, first);
+        for (ptrdiff_t i = 0; i < part.rows; i++) {
+            expected[i] = on_label * row_of(part, i)[labels[first + i]];
+            if (on_each > 0) expected[i] += on_each * sum_row(row_of(part, i), part.cols);
+        }
+        exponentiate(part, peaks, totals);
+        for (ptrdiff_t i = 0; i < part.rows; i += LANES)
+            store(log_totals + i, logarithm(load(totals + i)));
+        for (ptrdiff_t i = 0; i < part.rows; i++) {
+            real *const row = row_of(part, i);
+            const real weight = (real)weights[first + i];
+            scale_row(row, row, part.cols, weight / totals[i], -weight * on_each);
+            row[labels[first + i]] -= weight * on_label;
+            losses[first + i] = weights[first + i] * (peaks[i] - expected[i] + log_totals[i]);
+        }
+    }
+}
+
+typedef struct {
+    vec loss, gradient;
+} penalised;
+
+INLINE penalised pointwise_formula(const fm_loss *loss, vec z, vec y) {
+    const vec zero = splat(0), one = splat(1), half = CONSTANT(0.5), error = z - y;
+    switch (loss->kind) {
+    case FM_BINARY_CROSS_ENTROPY: {
+        const vec target = fmadd(half - y, CONSTANT(loss->smoothing), y);
+        const vec small = exponential(-absolute(z));
+        return (penalised){at_least(zero, z) - z * target + logarithm(one + small),
+                           choose(z < zero, small, one) / (one + small) - target};
+    }
+    case FM_SQUARED_ERROR: return (penalised){half * error * error, error};
+    case FM_POISSON: {
+        const vec mean = exponential(z);
+        return (penalised){only_if(y > zero, y * (logarithm(y) - z)) - y + mean, mean - y};
+    }
+    case FM_ABSOLUTE_ERROR: return (penalised){absolute(error), sign(error)};
+    case FM_HUBER: {
+        const vec delta = CONSTANT(loss->huber_delta);
+        const vec clipped = at_least(-delta, at_most(delta, error));
+        return (penalised){clipped * (error - half * clipped), clipped};
+    }
+    case FM_QUANTILE: {
+        const vec slope = only_if(error > zero, one) - CONSTANT(loss->quantile);
+        return (penalised){slope * error, slope};
+    }
+    default: return (penalised){zero, y};
+    }
+}
+
+/* Every loss but softmax. It works on unpadded copies, so that narrow outputs fill the lanes.
+ * `targets` and `scratch` are (rows, cols) with a vector to spare, and both are overwritten. */
+static void pointwise_loss(fm_block block, const fm_loss *loss, void *targets, void *scratch,
+                           const double *weights, double *losses) {
+    real *const y = targets, *const z = scratch;
+    unpad(block, z);
+    for (ptrdiff_t at = 0; at < block.rows * block.cols; at += LANES) {
+        const penalised result = pointwise_formula(loss, load(z + at), load(y + at));
+        store(y + at, result.loss);
+        store(z + at, result.gradient);
+    }
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        scale_row(row_of(block, i), z + i * block.cols, block.cols, (real)weights[i], 0);
+        losses[i] = weights[i] * sum_row(y + i * block.cols, block.cols);
+    }
+}

@@ -1,0 +1,104 @@
+/* Elementary functions on vectors, good to a few units in the last place. NaN passes through. */
+#pragma once
+
+#include "vector.h"
+
+#define MANTISSA_BITS BY_DTYPE(23, 52)
+#define EXPONENT_BIAS BY_DTYPE(127, 1023)
+#define SIGN_BIT ((real_bits)1 << (8 * REAL_BYTES - 1))
+#define LN2 0.693147180559945309417
+/* Adding this rounds to an integer, which then sits in the low bits of the mantissa. */
+#define ROUNDER ((real)((real_bits)3 << (MANTISSA_BITS - 1)))
+#define CONSTANT(x) splat((real)(x))
+
+INLINE vec absolute(vec x) { return from_bits(to_bits(x) & ~SIGN_BIT); }
+
+INLINE vec with_sign_of(vec x, vec magnitude) {
+    return from_bits((to_bits(x) & SIGN_BIT) | to_bits(magnitude));
+}
+
+INLINE vec only_if(mask where, vec x) { return from_bits(bits_if(where, to_bits(x))); }
+INLINE vec sign(vec x) { return only_if(x != splat(0), with_sign_of(x, splat(1))); }
+
+/* c[0] + c[1] x + ..., for an even count; even and odd powers run as two chains. */
+INLINE vec polynomial(vec x, const double *c, const int count) {
+    const vec square = x * x;
+    vec even = CONSTANT(c[count - 2]), odd = CONSTANT(c[count - 1]);
+    UNROLL for (int i = count - 4; i >= 0; i -= 2) {
+        even = fmadd(even, square, CONSTANT(c[i]));
+        odd = fmadd(odd, square, CONSTANT(c[i + 1]));
+    }
+    return fmadd(odd, x, even);
+}
+
+/* Splits exp(x) into *power * (1 + result). The power of two is 0 or infinite out of range. */
+INLINE vec split_exp(vec x, vec *power) {
+    static const double inverse_factorials[] = {
+        1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    /* ln 2 in two parts, the first short enough for n times it to be exact. */
+    const double ln2_head = BY_DTYPE(0x1.62ep-1, 0x1.62e42feep-1);
+    const double ln2_tail = BY_DTYPE(LN2 - 0x1.62ep-1, 0x1.a39ef35793c76p-33);
+
+    x = at_least(CONSTANT(-EXPONENT_BIAS * LN2), at_most(CONSTANT((EXPONENT_BIAS + 1) * LN2), x));
+    const vec biased = fmadd(x, CONSTANT(1 / LN2), splat(ROUNDER + EXPONENT_BIAS));
+    const vec n = biased - splat(ROUNDER + EXPONENT_BIAS);
+    const vec r = fmadd(n, CONSTANT(-ln2_tail), fmadd(n, CONSTANT(-ln2_head), x));
+    *power = from_bits(to_bits(biased) << MANTISSA_BITS);
+    return fmadd(r * r, polynomial(r, inverse_factorials, BY_DTYPE(6, 12)), r);
+}
+
+INLINE vec exponential(vec x) {
+    vec power;
+    const vec rest = split_exp(x, &power);
+    return power * (rest + splat(1));
+}
+
+/* exp(x) - 1 for x <= 0, without cancellation near zero. */
+INLINE vec exp_minus_one(vec x) {
+    vec power;
+    const vec rest = split_exp(x, &power);
+    return fmadd(power, rest, power - splat(1));
+}
+
+/* For finite x > 0: x = 2^n m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
+INLINE vec logarithm(vec x) {
+    static const double inverse_odds[] = {
+        1., 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11, 1. / 13, 1. / 15, 1. / 17, 1. / 19};
+    const vec_bits one = to_bits(splat(1));
+    const vec_bits biased = (to_bits(x) + one - to_bits(CONSTANT(0.70710678))) >> MANTISSA_BITS;
+    const vec n = from_bits(biased | to_bits(splat(ROUNDER))) - splat(ROUNDER + EXPONENT_BIAS);
+    const vec m = from_bits(to_bits(x) + one - (biased << MANTISSA_BITS));
+    const vec s = (m - splat(1)) / (m + splat(1));
+    const vec log_m = (s + s) * polynomial(s * s, inverse_odds, BY_DTYPE(6, 10));
+    return fmadd(n, CONSTANT(LN2), log_m) + (x - x); /* x - x keeps a NaN */
+}
+
+INLINE vec logistic(vec x) { return splat(1) / (splat(1) + exponential(-x)); }
+
+INLINE vec hyperbolic_tangent(vec x) {
+    const vec e = exp_minus_one(absolute(x) * splat(-2));
+    return with_sign_of(x, absolute(e / (e + splat(2))));
+}
+
+/* The standard normal distribution function, given bell = exp(-x^2 / 2). Its tail is
+ * bell * t * P(2t - 1) with t = 4 / (4 + |x|), where P is a Chebyshev fit up to underflow. */
+INLINE vec normal_cdf(vec x, vec bell) {
+    static const double fit[] = {
+#if REAL_BYTES == 4
+        0.188821285, 0.151974155, 0.096784171, 0.0466306712, 0.0151016722, 0.00188231268,
+        -0.000881545925, -0.00039307947, 5.03154326e-05, 3.00461003e-05
+#else
+        0.18882128260393788, 0.15197416049297274, 0.09678435018555112, 0.0466304644899434,
+        0.01509914372284383, 0.0018850472407764675, -0.0008699230936025637,
+        -0.0004077046013979807, 3.3336090869307535e-05, 5.777363087424801e-05,
+        -4.771044063780186e-07, -8.785682185583872e-06, 1.7915387047869368e-07,
+        1.4785950202586915e-06, -1.5693555854244134e-07, -2.5272891055186513e-07,
+        6.635897864914938e-08, 3.587518516939577e-08, -1.8871021986326752e-08,
+        -1.818954841419871e-09, 2.944623145408513e-09, -5.494082731493367e-10
+#endif
+    };
+    const vec t = splat(4) / (splat(4) + absolute(x));
+    const vec tail = bell * t * polynomial(t + t - splat(1), fit, sizeof fit / sizeof *fit);
+    return choose(x < splat(0), tail, splat(1) - tail);
+}

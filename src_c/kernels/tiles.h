@@ -1,0 +1,114 @@
+/* Register tiles: the innermost loops of the matrix products.
+ *
+ * Every element of C is one chain of multiply-adds in the order of k. Its bits therefore depend
+ * neither on the tile, the blocking or the thread that computes it, nor on whether zeros are
+ * skipped. */
+#pragma once
+
+#include "vector.h"
+
+#define MAX_TILE_ROWS 8
+
+/* C (m, vectors * LANES) = start + A (m, k) B (k, vectors * LANES). */
+typedef struct {
+    ptrdiff_t m, k;
+    const real *a, *b, *start;
+    real *c;
+    ptrdiff_t a_row, a_step, ldb, ld_start, ldc;
+    const uint64_t *nonzeros;  /* (m,) one bit for each of the k <= 64 columns of A, or: */
+    const int64_t *starts;     /* A compressed by rows, */
+    const int32_t *indices;
+    const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
+} panel;
+
+INLINE void dense_tiles_of(const int vectors, const panel p) {
+    const int height = MIN(MAX_TILE_ROWS, TILE_SUMS / vectors);
+    for (ptrdiff_t top = 0; top < p.m; top += height) {
+        vec sums[MAX_TILE_ROWS][TILE_VECTORS];
+        const real *a[MAX_TILE_ROWS];
+        /* Rows past the end repeat the last one, which needs no second tile shape. */
+        UNROLL for (int r = 0; r < height; r++) {
+            const ptrdiff_t i = MIN(top + r, p.m - 1);
+            a[r] = p.a + i * p.a_row;
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[r][v] = load(p.start + i * p.ld_start + v * LANES);
+        }
+        ptrdiff_t at = 0;
+        for (const real *b = p.b, *end = b + p.k * p.ldb; b != end; b += p.ldb, at += p.a_step) {
+            vec row[TILE_VECTORS];
+            UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
+            UNROLL for (int r = 0; r < height; r++) {
+                const vec x = splat(a[r][at]);
+                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, row[v], sums[r][v]);
+            }
+        }
+        UNROLL for (int r = 0; r < height; r++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                store(p.c + MIN(top + r, p.m - 1) * p.ldc + v * LANES, sums[r][v]);
+    }
+}
+
+INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] = fmadd(splat(x), load(row + v * LANES), sums[v]);
+}
+
+/* One row of C at a time, visiting only the non-zeros of A. */
+INLINE void sparse_tiles_of(const int vectors, const panel p) {
+    for (ptrdiff_t i = 0; i < p.m; i++) {
+        vec sums[ROW_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++) sums[v] = load(p.start + i * p.ld_start + v * LANES);
+        if (p.starts) {
+            for (int64_t at = p.starts[i]; at < p.starts[i + 1]; at++) {
+                const ptrdiff_t k = p.indices[at];
+                add_scaled_row(vectors, sums, p.a[at],
+                               k < p.k ? p.b + k * p.ldb : p.b_tail + (k - p.k) * vectors * LANES);
+            }
+        } else {
+            const real *const a = p.a + i * p.a_row;
+            for (uint64_t bits = p.nonzeros[i]; bits; bits &= bits - 1) {
+                const ptrdiff_t k = lowest_bit(bits);
+                add_scaled_row(vectors, sums, a[k * p.a_step], p.b + k * p.ldb);
+            }
+        }
+        UNROLL for (int v = 0; v < vectors; v++) store(p.c + i * p.ldc + v * LANES, sums[v]);
+    }
+}
+
+/* A constant width lets the compiler keep the sums in registers. */
+#define WIDTH(tiles, widest, n) case n: if (n <= widest) tiles(MIN(n, widest), *p); break;
+
+static void dense_tiles(ptrdiff_t vectors, const panel *p) {
+#define CASE(n) WIDTH(dense_tiles_of, TILE_VECTORS, n)
+    switch (vectors) { CASE(1) CASE(2) CASE(3) CASE(4) }
+#undef CASE
+}
+
+static void sparse_tiles(ptrdiff_t vectors, const panel *p) {
+#define CASE(n) WIDTH(sparse_tiles_of, ROW_VECTORS, n)
+    switch (vectors) {
+        CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11)
+        CASE(12) CASE(13)
+    }
+#undef CASE
+}
+
+#define DOT_ROWS 8
+
+/* out[r * out_step] += rows[r] . x for r < count <= DOT_ROWS, with k >= LANES. */
+INLINE void dot_tile(const real *rows, ptrdiff_t ld, ptrdiff_t count, const real *x, ptrdiff_t k,
+                     real *out, ptrdiff_t out_step) {
+    /* The last vector overlaps the one before it, with the repeated lanes of x zeroed. */
+    const ptrdiff_t last = k - LANES;
+    const vec x_last = choose(lanes_below(vectors_in(k) * LANES - k), splat(0), load(x + last));
+    const real *row[DOT_ROWS];
+    vec sums[DOT_ROWS];
+    UNROLL for (int r = 0; r < DOT_ROWS; r++) {
+        row[r] = rows + MIN(r, count - 1) * ld;
+        sums[r] = load(row[r] + last) * x_last;
+    }
+    for (ptrdiff_t j = 0; j < last; j += LANES)
+        UNROLL for (int r = 0; r < DOT_ROWS; r++)
+            sums[r] = fmadd(load(row[r] + j), load(x + j), sums[r]);
+    UNROLL for (int r = 0; r < DOT_ROWS; r++)
+        if (r < count) out[r * out_step] += sum_lanes(sums[r]);
+}

@@ -1,0 +1,39 @@
+cimport numpy as cnp
+
+from fastmlp._engine.kernels cimport FM_PAD_BYTES, Backend, fm_activation
+from fastmlp._engine.rows cimport Matrix
+
+cdef struct Layer:
+    Py_ssize_t fan_in, fan_out
+    char* coef  # (fan_in, fan_out), the user's own array, like the next two
+    char* intercept  # (fan_out,)
+    char* slope  # (fan_out,) in the hidden layers of a PReLU network
+    bint blas  # whether its dense products go to BLAS
+
+cdef struct Net:
+    Backend backend
+    Py_ssize_t itemsize, depth, parameters
+    Layer* layers
+    fm_activation activation
+
+
+cdef class Layers:
+    cdef Net net
+    cdef cnp.dtype dtype
+    cdef list arrays  # keeps the memory alive
+
+    cdef char* bind(self, object arrays, Py_ssize_t index, str name, int ndim, bint writable,
+                    Py_ssize_t* shape) except NULL
+    cdef int check_input(self, const Matrix* matrix) except -1
+    cdef bint assign_blas(self, Py_ssize_t rows) noexcept
+    cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t cols, Py_ssize_t itemsize) noexcept nogil:
+    """A row's stride: an odd number of cache lines, so that rows spread over all cache sets."""
+    return ((cols * itemsize + FM_PAD_BYTES - 1) // FM_PAD_BYTES | 1) * FM_PAD_BYTES // itemsize
+
+
+cdef inline Py_ssize_t width_at(const Net* net, Py_ssize_t level) noexcept nogil:
+    """Level 0 is the input, and level i the output of layer i - 1."""
+    return net.layers[level - 1].fan_out if level else net.layers[0].fan_in

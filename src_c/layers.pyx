@@ -1,0 +1,122 @@
+"""The weights, checked and bound for one call.
+
+The engine works on the caller's arrays and keeps no copy, so every call sees every edit.
+"""
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+
+from fastmlp._engine.kernels cimport FM_PRELU, activation_code, current_backend
+from fastmlp._engine.products cimport suits_blas
+
+import numpy as np
+
+cnp.import_array()
+
+MAX_WIDTH = 2**31 - 64  # BLAS takes 32-bit strides
+cdef Py_ssize_t max_width = MAX_WIDTH
+
+
+cdef class Layers:
+    """Lists of coefs, intercepts and slopes as the kernels see them.
+
+    An array of another dtype or layout is converted. With `writable`, the converted array takes
+    its place in the list, since training is about to change it.
+    """
+
+    def __cinit__(self, coefs, intercepts, slopes, activation, cnp.dtype dtype not None,
+                  bint writable):
+        cdef Net* net = &self.net
+        cdef Layer* layer
+        cdef Py_ssize_t i
+        cdef Py_ssize_t shape[2]
+        if dtype.type_num not in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
+            raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
+        self.dtype, self.arrays = cnp.PyArray_DescrFromType(dtype.type_num), []
+        net.backend = current_backend(dtype.type_num == cnp.NPY_FLOAT64)
+        net.itemsize = net.backend.kernels.itemsize
+        net.activation = activation_code(activation)
+        net.depth = len(coefs)
+        if net.depth == 0 or len(intercepts) != net.depth:
+            raise ValueError(
+                "A network needs at least one layer, and as many intercepts as coefs, not "
+                f"{net.depth} coefs and {len(intercepts)} intercepts."
+            )
+        if len(slopes) != (net.depth - 1 if net.activation == FM_PRELU else 0):
+            raise ValueError(
+                f"Got {len(slopes)} slope arrays for activation={activation!r}: 'prelu' needs one "
+                "for each hidden layer, and the others none. Fit anew to switch between them."
+            )
+        net.layers = <Layer*>PyMem_Calloc(net.depth, sizeof(Layer))
+        if net.layers == NULL:
+            raise MemoryError()
+
+        for i in range(net.depth):
+            layer = &net.layers[i]
+            shape[0], shape[1] = net.layers[i - 1].fan_out if i else -1, -1
+            layer.coef = self.bind(coefs, i, "coefs", 2, writable, shape)
+            layer.fan_in, layer.fan_out = shape[0], shape[1]
+            layer.intercept = self.bind(intercepts, i, "intercepts", 1, writable, shape + 1)
+            net.parameters += (layer.fan_in + 1) * layer.fan_out
+            if net.activation == FM_PRELU and i < net.depth - 1:
+                layer.slope = self.bind(slopes, i, "slopes", 1, writable, shape + 1)
+                net.parameters += layer.fan_out
+
+    def __dealloc__(self):
+        PyMem_Free(self.net.layers)
+
+    cdef char* bind(self, object arrays, Py_ssize_t index, str name, int ndim, bint writable,
+                    Py_ssize_t* shape) except NULL:
+        """Check arrays[index] against `shape`, and fill in the sizes given there as -1."""
+        cdef int axis
+        array = arrays[index]
+        if not (
+            cnp.PyArray_Check(array) and cnp.PyArray_TYPE(array) == self.dtype.type_num
+            and (cnp.PyArray_ISCARRAY(array) if writable else cnp.PyArray_ISCARRAY_RO(array))
+        ):
+            array = np.array(array, self.dtype, order="C")
+            if writable:
+                arrays[index] = array
+        if cnp.PyArray_NDIM(array) != ndim:
+            raise ValueError(f"{name}[{index}] must be {ndim}-D, but has shape {array.shape}.")
+        for axis in range(ndim):
+            if shape[axis] < 0:
+                shape[axis] = cnp.PyArray_DIM(array, axis)
+            if cnp.PyArray_DIM(array, axis) != shape[axis]:
+                raise ValueError(
+                    f"{name}[{index}] has shape {array.shape}, but the layer that it follows "
+                    f"has {shape[axis]} units."
+                )
+            if not 1 <= shape[axis] <= max_width:
+                raise ValueError(
+                    f"{name}[{index}] has shape {array.shape}, but a layer has 1 to "
+                    f"{MAX_WIDTH} units."
+                )
+        self.arrays.append(array)
+        return cnp.PyArray_BYTES(array)
+
+    cdef int check_input(self, const Matrix* matrix) except -1:
+        if matrix.cols != self.net.layers[0].fan_in:
+            raise ValueError(
+                f"X has {matrix.cols} features, but coefs[0] takes {self.net.layers[0].fan_in}."
+            )
+        return 0
+
+    cdef bint assign_blas(self, Py_ssize_t rows) noexcept:
+        """Decide which layers go to BLAS for blocks of this many rows; return whether any do."""
+        cdef bint any_layer = False
+        cdef Layer* layer
+        cdef Py_ssize_t i
+        for i in range(self.net.depth):
+            layer = &self.net.layers[i]
+            layer.blas = suits_blas(&self.net.backend, rows, layer.fan_out, layer.fan_in)
+            any_layer |= layer.blas
+        return any_layer
+
+    cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept:
+        """A rough time for one thread's forward pass, to judge how many threads it can feed."""
+        cdef Py_ssize_t i, lanes = self.net.backend.kernels.lanes
+        cdef double fan_in = <double>matrix.stored / matrix.rows, per_row = 10 + fan_in / lanes
+        for i in range(self.net.depth):
+            per_row += (0.16 * fan_in + 1.5) * ((self.net.layers[i].fan_out + lanes - 1) // lanes)
+            fan_in = self.net.layers[i].fan_out
+        return per_row * (rows + 2)  # reading the weights costs about two rows

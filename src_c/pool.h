@@ -1,0 +1,26 @@
+/* One process-wide pool of worker threads. Nothing here needs the GIL. */
+#ifndef FASTMLP_POOL_H
+#define FASTMLP_POOL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define FM_MAX_THREADS 256
+
+/* `thread` is below the call's thread count, and no two running tasks of a call share it. */
+typedef void (*fm_task)(void *context, ptrdiff_t index, int thread);
+
+/* Brackets a stretch of arithmetic: counts the caller as busy and sets our floating-point mode. */
+uint64_t fm_enter(void);
+void fm_leave(uint64_t saved_mode);
+
+/* Runs tasks 0 to count - 1, count < 2^24, on at most `threads` threads, the caller's included. */
+void fm_run(fm_task task, void *context, ptrdiff_t count, int threads);
+
+/* While the sum of all changes is positive, idle workers wait briefly before they sleep. */
+void fm_linger(int change);
+
+void fm_forget_workers(void); /* for the child of a fork */
+int64_t fm_nanoseconds(void);
+
+#endif

@@ -1,0 +1,83 @@
+"""Which engine computes a matrix product.
+
+The choice depends on shapes, density and instruction set, never on timing or thread count.
+"""
+
+from fastmlp._engine.blas cimport add_product
+from fastmlp._engine.kernels cimport (
+    ALL_BLAS, ALL_DENSE, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
+    FM_BASELINE, fm_block, fm_kernels,
+)
+
+cdef enum Engine:
+    BLAS
+    DENSE_TILES
+    SPARSE_TILES
+    DOTS
+
+cdef enum:
+    FEW_ROWS = 4  # no split makes so few, so their own order of summing is safe for them
+
+
+cdef bint suits_blas(
+    const Backend* backend, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
+) noexcept nogil:
+    """Whether a layer of k inputs and n units goes to BLAS, for m dense rows."""
+    if backend.products != CHOOSE_PRODUCTS:
+        return backend.products == ALL_BLAS
+    if backend.kernels.lanes == 1:
+        return m * n * k >= 4096
+    if backend.isa == FM_BASELINE:
+        return min(m, n, k) >= 32
+    return m >= 256 and min(n, k) >= 1024
+
+
+cdef double break_even_density(const fm_kernels* kernels, const fm_product* job) noexcept nogil:
+    """The density of A below which skipping zeros wins, from cycles per column of A."""
+    cdef:
+        double vectors = min((job.n + kernels.lanes - 1) // kernels.lanes, 12)
+        double dense = 0.55 * vectors
+        double per_nonzero = max(4.5, 0.65 * vectors)  # narrow rows wait for the last sum
+        double overhead = 0.2 + (20 + 2 * vectors) / min(job.k, 64)
+    return (dense - overhead) / per_nonzero
+
+
+cdef Engine choose(const Backend* backend, bint blas_allowed, fm_product* job) noexcept nogil:
+    cdef const fm_kernels* kernels = backend.kernels
+    cdef double break_even
+    job.density = 1
+    if job.starts != NULL or backend.products == ALL_SPARSE:
+        return SPARSE_TILES
+    if backend.products == ALL_DENSE:
+        return DENSE_TILES
+    if backend.products == ALL_BLAS:
+        return BLAS
+    if job.k >= kernels.lanes and (
+        job.m <= FEW_ROWS if job.b_layout == FM_B_TRANSPOSED_WEIGHTS
+        else job.b_layout == FM_B_WEIGHTS and job.ldb == 1
+    ):
+        return DOTS
+    if job.m <= 2:
+        return SPARSE_TILES
+    break_even = break_even_density(kernels, job)
+    if break_even > 0.05:
+        job.density = kernels.density(job)
+        if job.density < break_even:
+            return SPARSE_TILES
+    return BLAS if blas_allowed else DENSE_TILES
+
+
+cdef void multiply(const Backend* backend, bint blas_allowed, fm_product* job) noexcept nogil:
+    cdef const fm_kernels* kernels = backend.kernels
+    cdef Engine engine = choose(backend, blas_allowed, job)
+    if engine == DENSE_TILES:
+        kernels.dense_product(job)
+    elif engine == SPARSE_TILES:
+        kernels.sparse_product(job)
+    else:
+        if not job.accumulate:
+            kernels.fill(fm_block(job.c, job.m, job.n, job.ldc), job.bias)
+        if engine == DOTS:
+            kernels.dot_product(job)
+        else:
+            add_product(job, kernels.itemsize)

@@ -1,0 +1,49 @@
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from fastmlp._engine.kernels cimport fm_kernels, fm_source
+
+# What a task found wrong with the user's data. The data can change under us, so every index is
+# checked where it is read.
+cdef enum Fault:
+    NO_FAULT
+    NON_FINITE_INPUT
+    BAD_SPARSE_INDEX
+    BAD_ROW_NUMBER
+    BAD_TARGET
+
+cdef struct Indices:
+    const void* data
+    bint wide  # 64 bits
+
+# The user's matrix, in place: dense rows, or CSR with `source` as one column of stored values.
+cdef struct Matrix:
+    Py_ssize_t rows, cols
+    fm_source source
+    bint sparse
+    Indices starts, columns
+    Py_ssize_t stored, longest_row
+
+# Some rows of a sparse matrix in the model's dtype, or their transpose.
+cdef struct Compressed:
+    int64_t* starts
+    int32_t* indices
+    char* values
+
+
+cdef class Rows:
+    cdef Matrix matrix
+    cdef object arrays
+
+    cdef bind_sparse(self, X)
+
+
+cdef fm_source source_of(cnp.ndarray array) except *
+cdef const Py_ssize_t* row_numbers(object order, Py_ssize_t* count) except? NULL
+cdef Fault compress(
+    const fm_kernels* kernels, const Matrix* matrix, const Py_ssize_t* rows, Py_ssize_t count,
+    Compressed* out) noexcept nogil
+cdef void transpose(
+    const fm_kernels* kernels, const Compressed* by_row, Py_ssize_t rows, Py_ssize_t cols,
+    int64_t* places, Compressed* by_column) noexcept nogil
+cdef int raise_fault(Fault fault, Py_ssize_t itemsize) except -1

@@ -1,0 +1,50 @@
+from libc.stdint cimport int32_t, int64_t
+
+from fastmlp._engine.layers cimport Net
+from fastmlp._engine.rows cimport Compressed, Fault, Matrix
+
+# One level of units for a batch of rows. Each buffer is (rows, ld), padded.
+cdef struct Level:
+    Py_ssize_t width, ld
+    char* values
+    char* deltas  # d loss / d pre-activation; at the output, the same buffer as `values`
+    char* gates  # d value / d pre-activation
+    char* slope_gates  # d value / d slope, which the backward pass turns into d loss / d slope
+
+cdef struct Batch:
+    Level* levels  # (depth + 1,)
+    Compressed by_row, by_column  # stand in for level 0 if the input is sparse
+    int64_t* places
+    Py_ssize_t* rows  # (rows,), like the next three
+    int32_t* labels
+    double* weights
+    double* losses
+
+# One thread's own.
+cdef struct Scratch:
+    char* pack
+    char* tile
+    Fault fault
+
+cdef struct Needs:
+    Py_ssize_t batches, rows  # how many batches, and the rows of each
+    int threads
+    bint backward, input_deltas
+    Py_ssize_t tile_bytes, shared_bytes
+
+
+cdef class Workspace:
+    cdef Needs needs
+    cdef Batch* batches
+    cdef Scratch* scratch
+    cdef char* shared
+    cdef char* memory
+    cdef size_t cursor
+
+    cdef int allocate(self, const Net* net, const Matrix* matrix, Needs needs) except -1
+    cdef void* take(self, Py_ssize_t size) noexcept
+    cdef void carve(self, const Net* net, const Matrix* matrix) noexcept
+    cdef Fault fault(self) noexcept nogil
+
+
+cdef Py_ssize_t rows_that_fit(const Net* net, const Matrix* matrix, Py_ssize_t size) noexcept

@@ -1,0 +1,95 @@
+"""All the buffers of one call, in one allocation made before its first mini-batch."""
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+
+from fastmlp._engine.kernels cimport FM_PACK_BYTES, FM_PAD_BYTES, FM_PRELU
+from fastmlp._engine.layers cimport padded, width_at
+from fastmlp._engine.rows cimport NO_FAULT
+
+
+cdef Py_ssize_t rows_that_fit(const Net* net, const Matrix* matrix, Py_ssize_t size) noexcept:
+    """How many rows' forward values fit in `size` bytes, or one."""
+    cdef Py_ssize_t i, units = matrix.longest_row
+    for i in range(net.depth):
+        units += padded(net.layers[i].fan_out, net.itemsize)
+    return max(1, size // (units * net.itemsize))
+
+
+cdef class Workspace:
+    def __dealloc__(self):
+        PyMem_Free(self.memory)
+        PyMem_Free(self.batches)
+
+    cdef int allocate(self, const Net* net, const Matrix* matrix, Needs needs) except -1:
+        cdef Py_ssize_t i, levels = net.depth + 1
+        self.needs = needs
+        self.batches = <Batch*>PyMem_Calloc(
+            1, needs.batches * (sizeof(Batch) + levels * sizeof(Level))
+            + needs.threads * sizeof(Scratch),
+        )
+        if self.batches == NULL:
+            raise MemoryError()
+        for i in range(needs.batches):
+            self.batches[i].levels = <Level*>(self.batches + needs.batches) + i * levels
+        self.scratch = <Scratch*>(self.batches[needs.batches - 1].levels + levels)
+
+        # Carving from address zero measures the size.
+        self.carve(net, matrix)
+        self.memory = <char*>PyMem_Malloc(self.cursor + FM_PAD_BYTES)
+        if self.memory == NULL:
+            raise MemoryError(f"Cannot allocate {self.cursor} bytes of buffers for this network.")
+        self.cursor = <size_t>self.memory
+        self.carve(net, matrix)
+        return 0
+
+    cdef void* take(self, Py_ssize_t size) noexcept:
+        cdef size_t start = (self.cursor + FM_PAD_BYTES - 1) // FM_PAD_BYTES * FM_PAD_BYTES
+        self.cursor = start + size
+        return <void*>start
+
+    cdef void carve(self, const Net* net, const Matrix* matrix) noexcept:
+        cdef:
+            Py_ssize_t i, at, size, rows = self.needs.rows, stored = rows * matrix.longest_row
+            Batch* batch
+            Level* level
+        self.shared = <char*>self.take(self.needs.shared_bytes)
+        for i in range(self.needs.threads):
+            self.scratch[i].pack = <char*>self.take(FM_PACK_BYTES)
+            self.scratch[i].tile = <char*>self.take(self.needs.tile_bytes)
+        for i in range(self.needs.batches):
+            batch = &self.batches[i]
+            batch.rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
+            batch.labels = <int32_t*>self.take(rows * sizeof(int32_t))
+            batch.weights = <double*>self.take(rows * sizeof(double))
+            batch.losses = <double*>self.take(rows * sizeof(double))
+            if matrix.sparse:
+                batch.by_row.starts = <int64_t*>self.take((rows + 1) * sizeof(int64_t))
+                batch.by_row.indices = <int32_t*>self.take(stored * sizeof(int32_t))
+                batch.by_row.values = <char*>self.take(stored * net.itemsize)
+            if matrix.sparse and self.needs.backward:
+                batch.by_column.starts = <int64_t*>self.take((matrix.cols + 2) * sizeof(int64_t))
+                batch.by_column.indices = <int32_t*>self.take(stored * sizeof(int32_t))
+                batch.by_column.values = <char*>self.take(stored * net.itemsize)
+                batch.places = <int64_t*>self.take(stored * sizeof(int64_t))
+            for at in range(net.depth + 1):
+                level = &batch.levels[at]
+                level.width = width_at(net, at)
+                level.ld = padded(level.width, net.itemsize)
+                size = rows * level.ld * net.itemsize
+                if at > 0 or not matrix.sparse:
+                    level.values = <char*>self.take(size)
+                if at == net.depth:
+                    level.deltas = level.values
+                elif self.needs.backward if at > 0 else self.needs.input_deltas:
+                    level.deltas = <char*>self.take(size)
+                if self.needs.backward and 0 < at < net.depth:
+                    level.gates = <char*>self.take(size)
+                    if net.activation == FM_PRELU:
+                        level.slope_gates = <char*>self.take(size)
+
+    cdef Fault fault(self) noexcept nogil:
+        cdef int i
+        for i in range(self.needs.threads):
+            if self.scratch[i].fault:
+                return self.scratch[i].fault
+        return NO_FAULT
