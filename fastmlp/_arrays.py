@@ -1,0 +1,84 @@
+"""Brings the user's arrays into a form that the engine reads, copying only when it must."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
+
+from fastmlp._engine.rows import is_readable
+from fastmlp._typing import Array, Data, FloatType
+
+
+def as_matrix(X: Data) -> Data:
+    """Return X as a readable array or a CSR matrix. The engine checks the values."""
+    if is_readable(X):
+        return X
+    matrix = as_csr(X) if sparse.issparse(X) else np.asarray(X)
+    if matrix.ndim != 2:
+        raise ValueError(f"X must be 2-D, with one row for each sample, not {matrix.ndim}-D.")
+    if matrix.dtype.kind not in "biufO":
+        raise ValueError(f"X must hold real numbers, not {matrix.dtype}.")
+    if matrix.dtype.kind == "O" or matrix.dtype.itemsize > 8:
+        matrix = matrix.astype(np.float64)
+    if sparse.issparse(matrix) or is_readable(matrix):
+        return matrix
+    return np.require(matrix, matrix.dtype.newbyteorder("="), ["C", "A"])
+
+
+def as_csr(X: Data) -> Data:
+    """Convert any sparse format. SciPy's conversions trust the indices, so check those first."""
+    if X.format == "csr":
+        return X
+    try:
+        if X.format in ("csc", "bsr"):
+            X = copy.copy(X)  # the check rebinds the arrays
+            X.check_format(full_check=True)
+        elif X.format == "coo":
+            X = sparse.coo_array((X.data, X.coords), shape=X.shape)
+        elif X.format == "dia":
+            X = sparse.dia_array((X.data, X.offsets), shape=X.shape)
+        elif X.format == "lil" and not (
+            len(X.rows) == X.shape[0] and list(map(len, X.rows)) == list(map(len, X.data))
+        ):
+            raise ValueError("its rows and data differ in length")
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}") from error
+    return X.tocsr()
+
+
+def as_finite(values: ArrayLike, dtype: DTypeLike, name: str) -> Array:
+    """Return a C-ordered array of `dtype`, refusing values that are not finite in it."""
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+    if array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
+        try:
+            with np.errstate(over="ignore"):
+                array = array.astype(dtype, order="C")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN, infinity or a value too large for {array.dtype}.")
+    return array
+
+
+def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
+    """Return one float64 weight for each row, or None."""
+    if sample_weight is None:
+        return None
+    weights = as_finite(sample_weight, np.float64, "sample_weight")
+    if weights.ndim == 0:
+        return np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    return weights
+
+
+def aligned_copy(values: Array, dtype: FloatType) -> Array:
+    """Copy to the start of a cache line, so that vector loads do not straddle two."""
+    memory = np.empty(values.size + 64 // dtype.itemsize, dtype)
+    start = -memory.ctypes.data % 64 // dtype.itemsize
+    aligned = memory[start : start + values.size].reshape(values.shape)
+    aligned[...] = values
+    return aligned

@@ -1,0 +1,412 @@
+"""The low-level interface: weights, a loss, and the engine's operations on them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastmlp._arrays import as_finite, as_matrix, as_weights
+from fastmlp._engine.inference import LEVEL, OUTPUTS, predict
+from fastmlp._engine.kernels import LOSSES
+from fastmlp._engine.layers import Layers
+from fastmlp._engine.rows import Rows
+from fastmlp._engine.training import Trainer, apply_gradient
+from fastmlp._optimizers import Optimizer, require
+from fastmlp._typing import Array, Data, Init, Seed
+from fastmlp._weights import initial_weights
+
+
+class DivergenceError(ValueError):
+    """The loss or a step stopped being finite."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "Training diverged: the loss or the weights overflowed. Scale the data, for example "
+            "with StandardScaler, or lower the learning rate."
+        )
+
+
+class Gradients(NamedTuple):
+    """A gradient for each array of a :class:`Network`, in lists shaped like its own."""
+
+    coefs: list[Array]
+    intercepts: list[Array]
+    slopes: list[Array]
+
+
+class Network:
+    """A multi-layer perceptron for people who write their own training loop.
+
+    Every attribute may be changed between calls, and the arrays in place too. X is always a 2-D
+    array-like or a SciPy sparse matrix.
+
+    Parameters
+    ----------
+    layer_sizes : sequence of int
+        The number of inputs, of units in each hidden layer, and of outputs.
+    activation : str, default="relu"
+        Of the hidden layers; any that :class:`MLPClassifier` takes.
+    loss : str, default="squared_error"
+        "softmax_cross_entropy", whose y holds class codes from 0, or one whose y has a column for
+        each output: "binary_cross_entropy", "squared_error" (halved), "poisson" (half the
+        deviance), "absolute_error", "huber" or "quantile". A batch's loss is the weighted mean
+        over rows of the sum over outputs, plus the penalties.
+    dtype : {"float64", "float32"}, default="float64"
+        Of the weights and of all arithmetic.
+    init : {"glorot", "he"} or callable, default="glorot"
+        As in :class:`MLPClassifier`.
+    random_state : int or numpy.random.RandomState, optional
+        For the initial weights.
+    alpha, l1_alpha : float, default=0.0
+        The penalty is ``alpha / 2 * sum(w**2) + l1_alpha * sum(abs(w))`` over the coefs, divided
+        by the batch's total weight.
+    dropout : float, default=0.0
+        The share of hidden units dropped in calls that get a ``seed``.
+    label_smoothing : float, default=0.0
+        For the two cross-entropies.
+    quantile : float, default=0.5
+        For the quantile loss.
+    huber_delta : float, default=1.0
+        The error at which the Huber loss turns linear.
+    n_threads : int, optional
+        The most threads to use; by default, the cores this process may use.
+
+    Attributes
+    ----------
+    coefs : list of ndarray of shape (fan_in, fan_out)
+    intercepts : list of ndarray of shape (fan_out,)
+    slopes : list of ndarray of shape (fan_out,)
+        One for each hidden layer with "prelu", and otherwise empty.
+
+    Examples
+    --------
+    >>> from fastmlp import Adam
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> network = Network([2, 16, 2], loss="softmax_cross_entropy", random_state=0)
+    >>> adam = Adam(0.05)
+    >>> for _ in range(100):
+    ...     loss, gradients = network.loss_and_gradients(X, y)
+    ...     network.step(adam, gradients)
+    >>> network.predict(X).argmax(axis=1)
+    array([0, 1, 1, 0])
+    """
+
+    def __init__(
+        self,
+        layer_sizes: Sequence[int],
+        *,
+        activation: str = "relu",
+        loss: str = "squared_error",
+        dtype: DTypeLike = "float64",
+        init: Init = "glorot",
+        random_state: Seed = None,
+        alpha: float = 0.0,
+        l1_alpha: float = 0.0,
+        dropout: float = 0.0,
+        label_smoothing: float = 0.0,
+        quantile: float = 0.5,
+        huber_delta: float = 1.0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.activation, self.loss, self.n_threads = activation, loss, n_threads
+        self.alpha, self.l1_alpha, self.dropout = alpha, l1_alpha, dropout
+        self.label_smoothing, self.quantile = label_smoothing, quantile
+        self.huber_delta = huber_delta
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self._check_settings()
+        if not isinstance(random_state, np.random.RandomState):
+            random_state = np.random.RandomState(random_state)
+        self.coefs, self.intercepts, self.slopes = initial_weights(
+            list(layer_sizes), activation, init, self.dtype, random_state
+        )
+        self._layers(writable=False)
+
+    @classmethod
+    def from_weights(
+        cls,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
+        slopes: Sequence[ArrayLike] = (),
+        **settings: Any,
+    ) -> Self:
+        """Build a network from copies of the given arrays.
+
+        Parameters
+        ----------
+        coefs, intercepts, slopes : sequence of array-like
+            As the attributes of the same names.
+        **settings
+            As for the constructor. ``dtype`` is float32 by default if the first coefs are.
+
+        Returns
+        -------
+        Network
+        """
+        if len(coefs) and np.asarray(coefs[0]).dtype == np.float32:
+            settings.setdefault("dtype", "float32")
+        network = cls([1, 1], **settings)
+        network.coefs, network.intercepts, network.slopes = (
+            [as_finite(array, network.dtype, "A weight array").copy() for array in arrays]
+            for arrays in (coefs, intercepts, slopes)
+        )
+        network._layers(writable=False)
+        return network
+
+    def forward(self, X: Data, *, seed: int | None = None) -> Array:
+        """Compute the last layer's linear outputs, the logits.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+        seed : int, optional
+            Turns dropout on. The same seed drops the same units in :meth:`backward`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+        """
+        self._check_settings()
+        return self._infer(as_matrix(X), LEVEL, seed=seed)
+
+    def predict(self, X: Data) -> Array:
+        """Compute the outputs: softmax, logistic or exp of the logits, if the loss implies one.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+        """
+        return self._infer(as_matrix(X), OUTPUTS)
+
+    def hidden_activations(self, X: Data, layer: int = -1) -> Array:
+        """Compute a hidden layer's activations.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+        layer : int, default=-1
+            The hidden layer, from 0, or from the end if negative.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_units)
+        """
+        hidden = len(self.coefs) - 1
+        if not -hidden <= operator.index(layer) < hidden:
+            raise ValueError(f"There is no layer {layer} among {hidden} hidden layers.")
+        return self._infer(as_matrix(X), LEVEL, level=layer % hidden + 1)
+
+    def loss_and_gradients(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        seed: int | None = None,
+    ) -> tuple[float, Gradients]:
+        """Compute the loss of one batch and its gradients, penalties included.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array-like of shape (n_rows,), optional
+        seed : int, optional
+            Turns dropout on.
+
+        Returns
+        -------
+        loss : float
+        gradients : Gradients
+        """
+        rows = Rows(as_matrix(X))
+        with self._checked_trainer(
+            rows, y, sample_weight, rows.shape[0], writable=False
+        ) as trainer:
+            loss, flat, _ = trainer.gradient(seed)
+        if not math.isfinite(loss):
+            raise DivergenceError
+        return loss, self._unflatten(flat)
+
+    def backward(
+        self, X: Data, output_gradient: ArrayLike, *, seed: int | None = None
+    ) -> tuple[Gradients, Array]:
+        """Backpropagate the gradient of a loss of your own. Nothing is averaged or penalised.
+
+        The network remembers nothing between calls, so this repeats the forward pass.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+        output_gradient : array-like of shape (n_rows, n_outputs)
+            The gradient with respect to ``forward(X)``.
+        seed : int, optional
+            The seed that :meth:`forward` got.
+
+        Returns
+        -------
+        gradients : Gradients
+        input_gradient : ndarray of shape (n_rows, n_inputs)
+        """
+        self._check_settings()
+        rows = Rows(as_matrix(X))
+        deltas = as_finite(output_gradient, self.dtype, "output_gradient")
+        layers, count = self._layers(writable=False), rows.shape[0]
+        with Trainer(
+            layers, rows, deltas, None, self, count, count, self.n_threads, external=True
+        ) as trainer:
+            _, flat, input_gradient = trainer.gradient(seed)
+        return self._unflatten(flat), input_gradient
+
+    def step(self, optimizer: Optimizer, gradients: Gradients) -> None:
+        """Update the weights in place.
+
+        Parameters
+        ----------
+        optimizer : SGD or Adam
+        gradients : Gradients
+        """
+        optimizer.check()
+        layers = self._layers(writable=True)
+        arrays = [array for group in gradients for array in group]
+        shapes, expected = list(map(np.shape, arrays)), [w.shape for w in self._arrays()]
+        if shapes != expected:
+            raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
+        flat = as_finite(np.concatenate(arrays, axis=None), self.dtype, "A gradient")
+        if not apply_gradient(layers, optimizer, flat):
+            optimizer.reset()
+            raise DivergenceError
+
+    def train_epoch(
+        self,
+        X: Data,
+        y: ArrayLike,
+        optimizer: Optimizer,
+        batch_size: int = 200,
+        order: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        seed: int | None = None,
+    ) -> float:
+        """Take one step for each mini-batch, all in compiled code.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        optimizer : SGD or Adam
+        batch_size : int, default=200
+        order : array-like of int, optional
+            The rows to visit, such as a permutation; by default all, in order.
+        sample_weight : array-like of shape (n_rows,), optional
+        seed : int, optional
+            For dropout, which then needs it. Use a new one for each epoch.
+
+        Returns
+        -------
+        float
+            The mean of the mini-batches' losses, each counted by its rows.
+        """
+        optimizer.check()
+        require(seed is not None or not self.dropout, "seed", seed, "given when there is dropout")
+        rows = Rows(as_matrix(X))
+        rows.check(self.dtype)
+        if order is not None:
+            order = as_codes(order, rows.shape[0], "order").astype(np.intp)
+        batch_size = min(operator.index(batch_size), rows.shape[0] if order is None else len(order))
+        with self._checked_trainer(rows, y, sample_weight, batch_size, writable=True) as trainer:
+            loss = trainer.epoch(optimizer, order, seed)
+        if math.isnan(loss):
+            optimizer.reset()
+            raise DivergenceError
+        return loss
+
+    def _check_settings(self) -> None:
+        require(self.dtype in (np.float32, np.float64), "dtype", self.dtype, "float32 or float64")
+        require(self.loss in LOSSES, "loss", self.loss, f"one of {', '.join(LOSSES)}")
+        for name in ("alpha", "l1_alpha"):
+            value = getattr(self, name)
+            require(0 <= value < math.inf, name, value, "finite and at least 0")
+        require(0 <= self.dropout < 1, "dropout", self.dropout, "in [0, 1)")
+        require(0 <= self.label_smoothing < 1, "label_smoothing", self.label_smoothing, "in [0, 1)")
+        require(0 < self.quantile < 1, "quantile", self.quantile, "in (0, 1)")
+        require(0 < self.huber_delta < math.inf, "huber_delta", self.huber_delta, "above 0")
+        if self.label_smoothing and not self.loss.endswith("cross_entropy"):
+            raise ValueError(f"label_smoothing needs a cross-entropy loss, not {self.loss!r}.")
+
+    def _layers(self, *, writable: bool) -> Layers:
+        return Layers(
+            self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, writable
+        )
+
+    def _arrays(self) -> list[Array]:
+        """All weight arrays, in the order of flat gradients and moments."""
+        return [*self.coefs, *self.intercepts, *self.slopes]
+
+    def _unflatten(self, flat: Array) -> Gradients:
+        gradients, start = Gradients([], [], []), 0
+        for views, arrays in zip(
+            gradients, (self.coefs, self.intercepts, self.slopes), strict=True
+        ):
+            for shape in map(np.shape, arrays):
+                views.append(flat[start : start + math.prod(shape)].reshape(shape))
+                start += views[-1].size
+        return gradients
+
+    def _infer(
+        self,
+        X: Data,
+        result: int,
+        *,
+        level: int = -1,
+        order: Array | None = None,
+        seed: int | None = None,
+    ) -> Array:
+        return predict(
+            X, self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, self.loss,
+            self.n_threads, result, level, order, 0 if seed is None else self.dropout, seed or 0,
+        )  # fmt: skip
+
+    def _checked_trainer(
+        self,
+        rows: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        batch_size: int,
+        *,
+        writable: bool,
+    ) -> Trainer:
+        self._check_settings()
+        layers, count = self._layers(writable=writable), rows.shape[0]
+        if self.loss == "softmax_cross_entropy":
+            targets = as_codes(y, len(self.intercepts[-1]), "y").astype(np.int32)
+        else:
+            targets = as_finite(y, self.dtype, "y")
+            targets = targets[:, None] if targets.ndim == 1 else targets
+            check_targets(targets, self.loss)
+        weights = as_weights(sample_weight, count)
+        return Trainer(layers, rows, targets, weights, self, batch_size, count, self.n_threads)
+
+
+def as_codes(values: ArrayLike, stop: int, name: str) -> Array:
+    """Return a non-empty 1-D array of integers from 0 to stop - 1."""
+    codes = np.asarray(values)
+    if codes.ndim != 1 or codes.dtype.kind not in "iu" or not codes.size:
+        raise ValueError(f"{name} must be a 1-D array of integers, and not empty.")
+    if codes.min() < 0 or codes.max() >= stop:
+        raise ValueError(f"{name} must hold numbers from 0 to {stop - 1}.")
+    return codes
+
+
+def check_targets(targets: Array, loss: str) -> None:
+    """Refuse targets for which the loss has no minimum."""
+    if loss == "poisson" and (targets < 0).any():
+        raise ValueError("The Poisson loss needs y >= 0, but y has negative values.")
+    if loss == "binary_cross_entropy" and ((targets < 0) | (targets > 1)).any():
+        raise ValueError("The binary cross-entropy needs y from 0 to 1.")

@@ -1,0 +1,62 @@
+"""Initial weights."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+
+import numpy as np
+
+from fastmlp._arrays import aligned_copy, as_finite
+from fastmlp._engine.layers import MAX_WIDTH
+from fastmlp._typing import Array, FloatType, Init
+
+INITIAL_SLOPE = 0.25
+MAX_PARAMETERS = 2**34
+
+
+def check_sizes(sizes: Sequence[int]) -> None:
+    """Refuse impossible layer sizes before anything is allocated."""
+    if len(sizes) < 2:
+        raise ValueError(f"Layer sizes must include the inputs and the outputs, not just {sizes}.")
+    if not all(isinstance(size, Integral) and 1 <= size <= MAX_WIDTH for size in sizes):
+        raise ValueError(f"Layer sizes must be whole numbers from 1 to {MAX_WIDTH}, not {sizes}.")
+    count = sum(int(fan_in) * int(fan_out) for fan_in, fan_out in pairwise(sizes))
+    if count > MAX_PARAMETERS:
+        raise ValueError(f"Layer sizes {sizes} need {count} weights; the limit is 2**34.")
+
+
+def draw_layer(
+    fan_in: int, fan_out: int, activation: str, init: Init, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Return one layer's coef and intercept in float64."""
+    shape = (fan_in, fan_out)
+    if callable(init):
+        coef = as_finite(init(fan_in, fan_out, random), np.float64, "The result of init")
+        if coef.shape != shape:
+            raise ValueError(f"init must return weights of shape {shape}, not {coef.shape}.")
+        return coef, np.zeros(fan_out)
+    if init == "he":
+        return random.normal(0, math.sqrt(2 / fan_in), shape), np.zeros(fan_out)
+    if init == "glorot":  # the same draws as scikit-learn's, in the same order
+        bound = math.sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
+        return random.uniform(-bound, bound, shape), random.uniform(-bound, bound, fan_out)
+    raise ValueError(f"init must be 'glorot', 'he' or a callable, not {init!r}.")
+
+
+def initial_weights(
+    sizes: Sequence[int],
+    activation: str,
+    init: Init,
+    dtype: FloatType,
+    random: np.random.RandomState,
+) -> tuple[list[Array], list[Array], list[Array]]:
+    """Return coefs, intercepts and slopes."""
+    check_sizes(sizes)
+    coefs, intercepts = [], []
+    for fan_in, fan_out in pairwise(map(int, sizes)):
+        coef, intercept = draw_layer(fan_in, fan_out, activation, init, random)
+        coefs.append(aligned_copy(coef, dtype))
+        intercepts.append(intercept.astype(dtype))
+    hidden = sizes[1:-1] if activation == "prelu" else ()
+    return coefs, intercepts, [np.full(size, INITIAL_SLOPE, dtype) for size in hidden]

@@ -1,0 +1,124 @@
+"""The kernels against the reference, on every instruction set and around every edge."""
+
+import numpy as np
+import pytest
+from oracle import assert_close, assert_same_pass, flatten, make_data, twins, weights_of
+from scipy import sparse
+
+import fastmlp
+from fastmlp import reference
+from fastmlp._engine.kernels import ACTIVATIONS, LOSSES
+
+VECTOR_EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33]
+# Register tiles, one-row tiles, k-blocks, pieces of columns and blocks of C, for all vector widths.
+TILE_EDGES = [23, 24, 25, 47, 48, 49, 51, 52, 53, 63, 64, 65, 103, 104, 105, 127, 128, 129]
+BLOCK_EDGES = [255, 256, 257, 511, 512, 513]
+
+
+@pytest.mark.usefixtures("isa", "products")
+@pytest.mark.parametrize("axis", ["inputs", "units", "outputs", "rows"])
+def test_products_at_every_edge(axis, dtype):
+    for size in VECTOR_EDGES + TILE_EDGES + BLOCK_EDGES:
+        shape = {"inputs": 19, "units": 21, "outputs": 5, "rows": 13} | {axis: size}
+        rows, *sizes = (shape[name] for name in ("rows", "inputs", "units", "outputs"))
+        network, twin = twins(sizes, dtype, alpha=0.1)
+        assert_same_pass(network, twin, *make_data(rows, sizes, density=0.5))
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 40])
+@pytest.mark.parametrize("density", [0, 0.05, 0.3, 0.6, 0.9, 1])
+def test_both_sides_of_the_density_and_few_rows_thresholds(rows, density, dtype):
+    sizes = [150, 100, 70, 1]
+    assert_same_pass(*twins(sizes, dtype), *make_data(rows, sizes, density=density))
+
+
+@pytest.mark.usefixtures("isa")
+def test_csr_at_every_edge(dtype):
+    for units in VECTOR_EDGES + TILE_EDGES + BLOCK_EDGES:
+        sizes = [40, units, 3]
+        X, y = make_data(21, sizes, density=0.2)
+        assert_same_pass(*twins(sizes, dtype), sparse.csr_array(X), y)
+
+
+@pytest.mark.usefixtures("isa")
+def test_skipping_zeros_changes_no_bit(dtype):
+    sizes = [150, 100, 70, 9]
+    X, y = make_data(50, sizes, density=0.3)
+    network, _ = twins(sizes, dtype)
+    results = []
+    for products in ("dense", "sparse"):
+        with fastmlp.config_context(products=products):
+            results.append(flatten(network.loss_and_gradients(X, y)[1]))
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_activations(activation, dropout, dtype):
+    for units in VECTOR_EDGES:
+        sizes = [6, units, 11, 2]
+        network, twin = twins(sizes, dtype, activation=activation, dropout=dropout)
+        X, y = make_data(9, sizes)
+        assert_same_pass(network, twin, 3 * X, y, seed=7)
+        assert_close([network.forward(X, seed=7)], [twin.forward(X, seed=7)], dtype)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("activation", sorted(set(ACTIVATIONS) - {"prelu"}))
+def test_activations_are_accurate_over_the_whole_range(activation, dtype):
+    magnitudes = np.concatenate([np.geomspace(1e-20, 1e15, 500), np.linspace(0, 30, 1000)])
+    z = np.concatenate([magnitudes, -magnitudes]).astype(dtype)[:, None]
+    network = fastmlp.Network.from_weights(
+        [[[1]], [[1]]], [[0], [0]], activation=activation, dtype=dtype
+    )
+    expected, _ = reference.ACTIVATIONS[activation](z.astype(float), None)
+    limits = np.finfo(dtype)
+    # GELU's tail is exp(-z^2 / 2), which magnifies the rounding of z^2.
+    ulps = 4 + (np.minimum(z, 0).clip(-40) ** 2 if activation == "gelu" else 0)
+    error = np.abs(network.hidden_activations(z) - expected)
+    assert (error <= ulps * limits.eps * np.abs(expected) + 1e3 * limits.tiny).all()
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("loss", LOSSES)
+def test_losses(loss, dtype):
+    settings = {"quantile": 0.8, "huber_delta": 0.7}
+    for index, outputs in enumerate(VECTOR_EDGES):
+        sizes, rows = [5, 6, outputs], (1, 63, 64, 65, 150)[index % 5]
+        smoothing = 0.2 * (index % 2) * loss.endswith("cross_entropy")
+        network, twin = twins(
+            sizes, dtype, loss=loss, alpha=0.1, label_smoothing=smoothing, **settings
+        )
+        assert_same_pass(network, twin, *make_data(rows, sizes, loss), np.linspace(0.5, 2, rows))
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("SGD", {"momentum": 0}),
+        ("SGD", {"nesterov": False}),
+        ("SGD", {"weight_decay": 0.5}),
+        ("Adam", {"epsilon": 1e-3}),
+        ("Adam", {"epsilon": 1e-3, "beta_2": 0.9, "weight_decay": 0.5}),
+    ],
+)
+def test_optimizers(name, settings, dtype):
+    for units in [*VECTOR_EDGES, 129, 257, 261, 513]:
+        sizes = [3, units, 2]
+        X, y = make_data(12, sizes)
+        network, twin = twins(sizes, dtype, activation="prelu", alpha=0.1, l1_alpha=0.01)
+        loss = network.train_epoch(X, y, getattr(fastmlp, name)(0.01, **settings), batch_size=4)
+        expected = twin.train_epoch(X, y, getattr(reference, name)(0.01, **settings), batch_size=4)
+        assert_close([loss], [expected], dtype)
+        assert_close(weights_of(network), weights_of(twin), dtype)
+
+
+@pytest.mark.usefixtures("isa")
+def test_every_float16_converts_exactly(dtype):
+    X = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    X = X[np.isfinite(X)][:, None]
+    identity = fastmlp.Network.from_weights([[[1]]], [[0]], dtype=dtype)
+    np.testing.assert_array_equal(identity.forward(X), X.astype(dtype))

@@ -1,0 +1,41 @@
+"""Every way of splitting a step gives the reference's result, and the same bits on any threads."""
+
+import numpy as np
+import pytest
+from oracle import assert_close, make_data, twins, weights_of
+from scipy import sparse
+
+import fastmlp
+from fastmlp import reference
+
+SPLITS = {  # layer sizes, rows, batch size
+    "rows": ([300, 100, 10], 450, 200),
+    "layers": ([300, 530, 270, 10], 50, 20),
+    "one row": ([300, 530, 270, 10], 6, 1),
+    "shards": ([16, 100, 26], 403, 200),
+    "blocks in shards": ([8, 16, 3], 5001, 5000),
+    "chunks": ([300, 900, 3], 1200, 1100),
+    "blas": ([20, 1030, 1024, 3], 260, 256),
+}
+LOSS = "softmax_cross_entropy"
+
+
+def train(network, optimizer, split, layout):
+    sizes, rows, batch_size = SPLITS[split]
+    X, y = make_data(rows, sizes, LOSS, density=0.4)
+    order, weights = np.random.default_rng(0).permutation(rows), np.linspace(0.5, 2, rows)
+    loss = network.train_epoch(layout(X), y, optimizer, batch_size, order, weights, seed=3)
+    return [np.array(loss), network.predict(layout(X)), *weights_of(network)]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("products", ["auto", "blas"], indirect=True)
+@pytest.mark.parametrize("settings", [{}, {"activation": "prelu", "dropout": 0.1}], ids=str)
+def test_split(split, layout, products, settings):
+    results = []
+    for n_threads in (1, 2, 3, 7):
+        network, twin = twins(SPLITS[split][0], n_threads=n_threads, loss=LOSS, alpha=1, **settings)
+        results.append(train(network, fastmlp.SGD(0.01), split, layout))
+        np.testing.assert_equal(results[-1], results[0])
+    assert_close(results[0], train(twin, reference.SGD(0.01), split, layout), "float64")
