@@ -1,0 +1,245 @@
+"""The classifier: labels in, classes and probabilities out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+
+from fastmlp import _docs
+from fastmlp._arrays import as_finite
+from fastmlp._base import BaseMLP, can_partial_fit, one_column
+from fastmlp._dataset import Dataset, Holdout
+from fastmlp._engine.inference import CLASS_CODES, CLASS_PROBABILITIES, LEVEL
+from fastmlp._labels import as_indicators, encode, find_classes
+from fastmlp._parameters import ParameterCheck
+from fastmlp._typing import Array, Data
+
+
+@dataclass(eq=False, repr=False)
+class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
+    """A multi-layer perceptron for binary, multiclass and multilabel targets.
+
+    It replaces ``sklearn.neural_network.MLPClassifier``, and gives the same model for the same
+    seed.
+
+    Parameters
+    ----------
+    {parameters}
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight by its class's. "balanced" gives all classes the same total.
+    label_smoothing : float, default=0.0
+        The share of each target that is spread evenly over the classes.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, or the column numbers of a multilabel y.
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = MLPClassifier(random_state=0).fit(X[:1500] / 16, y[:1500])
+    >>> model.score(X[1500:] / 16, y[1500:]) > 0.9
+    True
+    """
+
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | str | None = None
+    label_smoothing: float = 0.0
+
+    @available_if(can_partial_fit)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on these rows, carrying on from earlier calls.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their labels, which may cover only some of the classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+        classes : array-like of shape (n_classes,), optional
+            Every label that will ever occur. The first call needs it.
+
+        Returns
+        -------
+        self
+        """
+        known = vars(self).get("classes_")
+        if known is None and classes is None:
+            raise ValueError("The first call of partial_fit needs `classes`, all possible labels.")
+        if not (
+            known is None
+            or classes is None
+            or np.array_equal(classes, known)
+            or np.array_equal(find_classes(np.asarray(classes)), known)
+        ):
+            raise ValueError(f"classes={classes} differs from the model's classes, {known}.")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "partial_fit cannot balance classes from one batch. Pass class_weight as a dict, "
+                "for example from sklearn.utils.class_weight.compute_class_weight."
+            )
+        return self._partial_fit(X, y, sample_weight, known if classes is None else classes)
+
+    def predict(self, X: Data) -> Array:
+        """Predict each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels, or 0 and 1 for a multilabel model.
+        """
+        if self._is_multilabel():
+            return (self._infer(X, LEVEL) > 0).astype(int)
+        codes = self._infer(X, CLASS_CODES)
+        return self.classes_[codes] if len(self.classes_) > 1 else self.classes_.repeat(len(codes))
+
+    def predict_proba(self, X: Data) -> Array:
+        """Predict the probability of each class, or of each label of a multilabel model.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        probabilities = self._infer(X, CLASS_PROBABILITIES)
+        if self.n_outputs_ == 1 and len(self.classes_) == 1:
+            return np.ones_like(probabilities[:, :1])
+        return probabilities
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """Compute ``log(predict_proba(X))``, which stays finite where a probability underflows.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        probabilities = self.predict_proba(X)
+        underflows = probabilities < np.finfo(probabilities.dtype).tiny
+        logs: Array = np.log(probabilities, out=probabilities, where=~underflows)
+        if underflows.any():
+            z = self._infer(X, LEVEL)
+            if self.out_activation_ == "softmax":
+                exact = log_softmax(z, axis=1)
+            else:
+                exact = log_expit(z if self._is_multilabel() else np.hstack([-z, z]))
+            np.copyto(logs, exact, where=underflows)
+        return logs
+
+    def _is_multilabel(self) -> bool:
+        return vars(self).get("out_activation_") == "logistic" and self.n_outputs_ > 1
+
+    def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
+        if classes is not None:
+            self.classes_ = find_classes(np.asarray(classes).ravel())
+        else:
+            self.classes_ = find_classes(y) if y.ndim == 1 else np.arange(y.shape[1])
+        if y.ndim == 2 and len(self.classes_) != y.shape[1]:
+            self.classes_ = np.arange(y.shape[1])
+        multiclass = y.ndim == 1 and len(self.classes_) > 2
+        self.n_outputs_ = len(self.classes_) if multiclass or y.ndim == 2 else 1
+        self.out_activation_ = "softmax" if multiclass else "logistic"
+
+    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
+        if not incremental and y.ndim == 1 and not np.array_equal(find_classes(y), self.classes_):
+            raise ValueError(
+                f"A warm fit needs the model's classes, {self.classes_}, but y has "
+                f"{find_classes(y)}. Use partial_fit for a batch with only some of them."
+            )
+
+    def _encode(self, y: Array) -> Array:
+        expected = (self.n_outputs_,) if self._is_multilabel() else ()
+        if y.shape[1:] != expected:
+            raise ValueError(f"y has shape {y.shape}, but the model needs {(len(y), *expected)}.")
+        if expected:
+            if self.class_weight is not None:
+                raise ValueError("class_weight has no meaning for a multilabel y.")
+            return as_indicators(y)
+        codes = encode(y, self.classes_)
+        return codes if self.n_outputs_ > 1 else codes[:, None]
+
+    def _weigh_classes(self, data: Dataset, held: Dataset | None) -> None:
+        if self.class_weight is None:
+            return
+        if isinstance(self.class_weight, str):
+            totals = np.bincount(data.targets.ravel(), data.weights, len(self.classes_))
+            share = totals.sum() / len(totals)
+            factors = np.divide(share, totals, out=np.zeros(len(totals)), where=totals != 0)
+        else:
+            given, classes = dict(self.class_weight), self.classes_
+            factors = compute_class_weight(given, classes=classes, y=classes)
+            if (as_finite(factors, np.float64, "class_weight") < 0).any():
+                raise ValueError(f"class_weight must not be negative: {self.class_weight}.")
+        for part in (data,) if held is None else (data, held):
+            part.weights = factors[part.targets.ravel()] * (
+                1 if part.weights is None else part.weights
+            )
+
+    def _default_score(self, holdout: Holdout) -> float:
+        network, data = holdout.network, holdout.data
+        if self._is_multilabel():
+            predicted = network._infer(data.rows, LEVEL, order=data.order) > 0
+            hits = (predicted == holdout.targets).all(axis=1)
+        else:
+            codes = network._infer(data.rows, CLASS_CODES, order=data.order)
+            hits = np.minimum(codes, len(self.classes_) - 1) == holdout.targets.ravel()
+        return float(np.average(hits, weights=holdout.weights))
+
+    def _output_gradient(self, outputs: Array, output: int | None) -> Array:
+        columns = len(self.classes_)
+        if self.out_activation_ == "softmax":
+            if output is None:
+                chosen = np.arange(columns) == outputs.argmax(axis=1, keepdims=True)
+            else:
+                chosen = one_column(outputs, output, columns)
+            return np.asarray((outputs * chosen).sum(axis=1, keepdims=True) * (chosen - outputs))
+        if self._is_multilabel():
+            signs = one_column(outputs, output, columns)
+        else:  # the two columns move against each other, and a single one not at all
+            chosen = one_column(outputs, -1 if output is None else output, columns)
+            signs = chosen[-1] - chosen[0]
+        return np.asarray(outputs * (1 - outputs) * signs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+MLPClassifier._check_parameters = ParameterCheck(field.name for field in fields(MLPClassifier))
+_docs.complete(MLPClassifier)

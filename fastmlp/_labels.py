@@ -1,0 +1,65 @@
+"""Class labels of any type, to and from integer codes."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import column_or_1d
+
+from fastmlp._arrays import as_csr, as_finite
+from fastmlp._typing import Array, Data
+
+
+def as_targets(y: Data) -> Array:
+    """Return y as a 1-D array, or a 2-D one with several columns."""
+    if type(y) is not np.ndarray:
+        y = as_csr(y).toarray() if sparse.issparse(y) else np.asarray(y)
+    if y.ndim == 1 or (y.ndim == 2 and y.shape[1] > 1):
+        return np.asarray(y)
+    column_or_1d(np.empty(y.shape, bool), warn=True)  # warns of one column, refuses other shapes
+    return np.asarray(y[:, 0])
+
+
+def as_indicators(y: Array) -> Array:
+    """Return a multilabel target as (rows, labels) booleans."""
+    values = y if y.dtype.kind in "biu" else as_finite(y, np.float64, "A 2-D y")
+    indicators = np.ascontiguousarray(values == 1)
+    if np.count_nonzero(values) != np.count_nonzero(indicators):
+        raise ValueError(
+            "Unknown label type: a y with several columns is multilabel and must hold only 0 and "
+            "1. For several multiclass outputs, use MultiOutputClassifier."
+        )
+    return indicators
+
+
+def find_classes(labels: Array) -> Array:
+    """Return the sorted distinct labels."""
+    if labels.dtype.kind in "OT":  # hashing is far quicker than sorting Python objects
+        try:
+            classes = np.array(sorted(set(labels.tolist())))
+        except TypeError as error:
+            raise ValueError(f"y has missing labels or mixes their types: {error}") from error
+    else:
+        classes = np.unique(labels)
+    if classes.ndim != 1 or classes.dtype.kind == "c":
+        raise ValueError("Unknown label type: each label must be one real number, string or such.")
+    if classes.dtype.kind == "f" and (as_finite(classes, np.float64, "y") % 1).any():
+        raise ValueError("Unknown label type: y is continuous. Use MLPRegressor to predict it.")
+    if any(label is None or label != label for label in classes[-1:]):
+        raise ValueError("y has missing labels.")
+    return classes
+
+
+def encode(labels: Array, classes: Array) -> Array:
+    """Return each label's position in `classes`, as int32."""
+    if labels.dtype.kind in "OT" or classes.dtype.kind == "O":
+        positions = {label: code for code, label in enumerate(classes.tolist())}
+        try:
+            return np.fromiter(map(positions.__getitem__, labels.tolist()), np.int32, len(labels))
+        except KeyError as error:
+            unknown = error.args[0]
+    else:
+        codes = classes.searchsorted(labels)
+        wrong = classes.take(codes, mode="clip") != labels
+        if not np.count_nonzero(wrong):
+            return codes.astype(np.int32)
+        unknown = labels[wrong][0].item()
+    raise ValueError(f"y has the label {unknown!r}, which is not among the classes {classes}.")

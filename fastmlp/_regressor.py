@@ -1,0 +1,121 @@
+"""The regressor: one or several numeric targets."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from fastmlp import _docs
+from fastmlp._arrays import as_finite
+from fastmlp._base import BaseMLP, can_partial_fit, one_column
+from fastmlp._dataset import Holdout
+from fastmlp._engine.inference import OUTPUTS
+from fastmlp._network import check_targets
+from fastmlp._parameters import ParameterCheck
+from fastmlp._typing import Array, Data
+
+
+@dataclass(eq=False, repr=False)
+class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
+    """A multi-layer perceptron for one or several numeric targets.
+
+    It replaces ``sklearn.neural_network.MLPRegressor``, and gives the same model for the same
+    seed.
+
+    Parameters
+    ----------
+    loss : str, default="squared_error"
+        Or "poisson" (for y >= 0, predicted through exp), "absolute_error", "huber" or "quantile".
+    {parameters}
+    quantile : float, default=0.5
+        The quantile that ``loss="quantile"`` predicts.
+    huber_delta : float, default=1.0
+        The error at which ``loss="huber"`` turns from squared to linear.
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X = np.linspace(-2, 2, 400)[:, None]
+    >>> model = MLPRegressor(learning_rate_init=0.01, random_state=0).fit(X, X[:, 0] ** 2)
+    >>> model.predict([[1.0]]).round(1)
+    array([1.])
+    """
+
+    loss: str = "squared_error"
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    quantile: float = 0.5
+    huber_delta: float = 1.0
+
+    @available_if(can_partial_fit)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> Self:
+        """Train for one epoch on these rows, carrying on from earlier calls.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their target values.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        self
+        """
+        return self._partial_fit(X, y, sample_weight)
+
+    def predict(self, X: Data) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        outputs = self._infer(X, OUTPUTS)
+        return outputs.ravel() if self.n_outputs_ == 1 else outputs
+
+    def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
+        self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
+        self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
+
+    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
+        if (self.loss == "poisson") != (self.out_activation_ == "exp"):
+            raise ValueError("A fitted model cannot switch to or from loss='poisson': fit anew.")
+
+    def _encode(self, y: Array) -> Array:
+        targets = as_finite(y, self._dtype, "y").reshape(len(y), -1)
+        if targets.shape[1] != self.n_outputs_:
+            raise ValueError(f"y has {targets.shape[1]} columns, but the model {self.n_outputs_}.")
+        check_targets(targets, self.loss)
+        return targets
+
+    def _default_score(self, holdout: Holdout) -> float:
+        """Return R², averaged over outputs. A constant output scores 1 if matched, else 0."""
+        data, y, weights = holdout.data, holdout.targets.astype(np.float64), holdout.weights
+        predicted = holdout.network._infer(data.rows, OUTPUTS, order=data.order)
+        error = np.average((y - predicted) ** 2, axis=0, weights=weights)
+        spread = np.average((y - np.average(y, 0, weights)) ** 2, axis=0, weights=weights)
+        return float(1 - np.divide(error, spread, out=np.sign(error), where=spread != 0).mean())
+
+    def _output_gradient(self, outputs: Array, output: int | None) -> Array:
+        slopes = outputs if self.out_activation_ == "exp" else np.ones_like(outputs)
+        return np.asarray(slopes * one_column(outputs, output, self.n_outputs_))
+
+
+MLPRegressor._check_parameters = ParameterCheck(field.name for field in fields(MLPRegressor))
+_docs.complete(MLPRegressor)
