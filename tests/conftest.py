@@ -2,6 +2,8 @@ import pytest
 
 import fastmlp
 
+os.environ["MPLBACKEND"] = "agg"
+
 
 def supported(isa):
     with fastmlp.config_context(isa=isa):

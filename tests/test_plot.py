@@ -1,0 +1,44 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.exceptions import NotFittedError
+
+from fastmlp import MLPClassifier, plot
+
+X, y = load_digits(return_X_y=True)
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    plt.close(figure)
+
+
+def test_validation_curve_and_best_epoch_line_up_after_a_warm_fit(ax):
+    model = MLPClassifier(5, max_iter=3, warm_start=True, random_state=0).fit(X, y)
+    model.set_params(early_stopping=True, max_iter=4).fit(X, y)
+    assert plot.training_curves(model, ax=ax) is ax
+    training, validation, best = ax.lines
+    assert list(training.get_ydata()) == model.loss_curve_
+    assert list(validation.get_xdata()) == [4, 5, 6, 7]
+    assert best.get_xdata()[0] == 4 + np.argmax(model.validation_scores_)
+
+
+def test_each_unit_is_one_image(ax):
+    model = MLPClassifier(5, max_iter=1).fit(X, y)
+    sheet = plot.first_layer_weights(model, (4, 16), ax=ax).images[0].get_array()
+    assert sheet.shape == (2 * 5 - 1, 3 * 17 - 1)
+    np.testing.assert_array_equal(sheet[5:9, 17:33], model.coefs_[0][:, 4].reshape(4, 16))
+
+
+def test_features_that_are_no_square_need_a_shape(ax):
+    with pytest.raises(ValueError, match="image_shape"):
+        plot.first_layer_weights(MLPClassifier(max_iter=1).fit(X[:, :10], y), ax=ax)
+
+
+@pytest.mark.parametrize("draw", [plot.training_curves, plot.first_layer_weights])
+def test_unfitted_models_are_refused(draw):
+    with pytest.raises(NotFittedError):
+        draw(MLPClassifier())
