@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastmlp
 
-from .. import data
+from ..suite import data
 from .contention import contention
 from .features import features, recipe
 from .harness import Options

@@ -13,7 +13,7 @@ import joblib
 
 import fastmlp
 
-from ..workloads import TRAINING, Workload
+from ..suite.workloads import TRAINING, Workload
 from .harness import Options, race
 from .report import Table, at_most
 from .runners import fastmlp_fit

@@ -4,8 +4,8 @@ from statistics import median
 
 import numpy as np
 
-from .. import data
-from ..workloads import ACTIVATIONS, FEATURES, PLAIN_CLASSIFIER, PLAIN_REGRESSOR, Workload
+from ..suite import data
+from ..suite.workloads import ACTIVATIONS, FEATURES, PLAIN_CLASSIFIER, PLAIN_REGRESSOR, Workload
 from .harness import Options, race, same_loss, speedup
 from .report import AGREES, Table, at_least, at_most, time_cells
 from .runners import TORCH, fastmlp_fit, peer_fits

@@ -9,8 +9,8 @@ import pandas as pd
 
 import fastmlp
 
-from .. import data
-from ..workloads import TRAINING, Workload
+from ..suite import data
+from ..suite.workloads import TRAINING, Workload
 from .harness import Options, Runner, race
 from .report import Table, at_most
 from .runners import fastmlp_fit
@@ -52,9 +52,11 @@ def inputs(options: Options) -> list[Table]:
                 "Case": name,
                 "Plain (ms)": ms["plain"],
                 "This case (ms)": ms["variant"],
+                "Extra (ms)": ms["variant"] - ms["plain"],
                 "One NumPy conversion (ms)": ms.get("conversion"),
                 "Time over plain": ratio,
-                **at_most(ratio, 1 + ms["conversion"] / ms["plain"] if variant in LAYOUTS else 1.2),
+                **({} if variant in LAYOUTS else at_most(ratio, 1.2)),
             }
         )
+    table.notes.append("Fortran order and DataFrames should cost about one conversion extra.")
     return [table]

@@ -10,8 +10,8 @@ import numpy as np
 
 import fastmlp
 
-from .. import data
-from ..workloads import RUN_EVERY_EPOCH, SERVING
+from ..suite import data
+from ..suite.workloads import RUN_EVERY_EPOCH, SERVING
 from .harness import Options, Runner, in_fresh_process, race
 from .report import Table, at_most
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..workloads import Workload
+from ..suite.workloads import Workload
 
 torch.set_num_threads(joblib.cpu_count())
 

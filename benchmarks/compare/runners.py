@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import fastmlp
 
-from ..workloads import Workload
+from ..suite.workloads import Workload
 from .harness import Runner
 
 SKLEARN, TORCH, JAX, ONNX = "scikit-learn", "PyTorch", "JAX", "ONNX Runtime"

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV
 
 import fastmlp
 
-from .. import data
-from ..workloads import PARTIAL_FIT_ROWS, PREDICT_ROWS, SERVING, Workload
+from ..suite import data
+from ..suite.workloads import PARTIAL_FIT_ROWS, PREDICT_ROWS, SERVING, Workload
 from .harness import Options, Runner, race, speedup
 from .report import AGREES, Table, at_least, time_cells
 from .runners import ONNX, SKLEARN, both_libraries, sklearn_forms

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from .. import data
-from ..workloads import SKLEARN_ACTIVATIONS, Workload
+from ..suite import data
+from ..suite.workloads import SKLEARN_ACTIVATIONS, Workload
 from .harness import Options, race, same_loss, speedup
 from .report import AGREES, Table, at_least, time_cells
 from .runners import SKLEARN, fastmlp_fit, peer_fits

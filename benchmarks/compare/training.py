@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 import fastmlp
 
-from ..workloads import PRODUCT_PATHS, TRAINING, Workload
+from ..suite.workloads import PRODUCT_PATHS, TRAINING, Workload
 from .fma_peak import peak_gflops
 from .harness import LOSS_TOLERANCE, Options, in_fresh_process, race, same_loss, speedup
 from .report import AGREES, Table, at_least, time_cells

@@ -29,7 +29,7 @@ class _Fitted:
     def setup(self, network: str, rows: int, backend: str, _: str) -> None:
         workload = workloads.SERVING[network]
         X, y = workload.load()
-        self.model = make_model(workload, backend).fit(X, y)
+        self.model = make_model(workload, backend).fit(X[:2000], y[:2000])
         self.X = X[:rows]
         self.batches = workload.batches(rows)
 
@@ -46,9 +46,6 @@ class Predict(_Fitted):
 
     def time_predict(self, *_: object) -> None:
         self.model.predict(self.X)
-
-    def time_predict_proba(self, *_: object) -> None:
-        self.model.predict_proba(self.X)
 
 
 class Memory:

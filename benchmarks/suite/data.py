@@ -47,10 +47,10 @@ def mnist_pixels() -> Dataset:
     # Each class inks its own half of the central 20 x 20 pixels more often than the other half.
     rng = np.random.default_rng(0)
     y = rng.integers(10, size=70_000)
-    ink_percent = np.pad(rng.choice([30, 46], (10, 20, 20)), ((0, 0), (4, 4), (4, 4)))
-    ink_percent = ink_percent.reshape(10, 784).astype(np.uint8)
-    X = rng.integers(1, 256, (len(y), 784), dtype=np.uint8)
-    X *= rng.integers(100, size=X.shape, dtype=np.uint8) < ink_percent[y]
+    ink_chance = np.pad(rng.choice([77, 116], (10, 20, 20)), ((0, 0), (4, 4), (4, 4)))
+    ink_chance = ink_chance.reshape(10, 784).astype(np.uint8)  # out of 256
+    X = rng.integers(256, size=(len(y), 784), dtype=np.uint8)
+    X *= rng.integers(256, size=X.shape, dtype=np.uint8) < ink_chance[y]
     return X, y
 
 

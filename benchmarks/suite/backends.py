@@ -42,11 +42,8 @@ class _ReferenceModel:
         batch_size = self.settings["batch_size"]
         self.network.train_epoch(X, y, self.optimizer, batch_size=batch_size, order=order)
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self.network.predict(X)
-
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.predict_proba(X).argmax(axis=1)
+        return self.network.predict(X).argmax(axis=1)
 
 
 def make_model(workload: Workload, backend: str) -> Any:

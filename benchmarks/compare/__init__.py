@@ -1,0 +1,1 @@
+"""The comparison with peers and targets: ``python -m benchmarks.compare --help``."""
