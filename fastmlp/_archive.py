@@ -1,0 +1,87 @@
+"""The container of a model file: an uncompressed .npz with a JSON header."""
+
+import json
+import math
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from fastmlp._typing import Array
+from fastmlp._values import ARRAY_KINDS
+
+HEADER = "fastmlp.json"
+MAX_HEADER_BYTES = 2**26
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a new file that takes the place of `path` only once it is whole and on disk."""
+    path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} exists and is not a regular file.")
+    draft = path.with_name(f".fastmlp-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    text = json.dumps(header, allow_nan=False, indent=1)
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError("The model's names and labels exceed a file's 64 MiB. Use pickle.")
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), text)  # undated, so equal models give equal files
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if HEADER not in archive.namelist():
+        raise ValueError(f"it has no {HEADER}")
+    if archive.getinfo(HEADER).file_size > MAX_HEADER_BYTES:
+        raise ValueError("its header is larger than 64 MiB")
+    with archive.open(HEADER) as member:
+        header = json.loads(member.read(MAX_HEADER_BYTES))
+    if not isinstance(header, dict):
+        raise ValueError("its header is not a JSON object")
+    return header
+
+
+def read_arrays(archive: zipfile.ZipFile, file_size: int) -> dict[str, Array]:
+    """Read all arrays, in no more memory than the file's size."""
+    members = [info for info in archive.infolist() if info.filename != HEADER]
+    if any(info.compress_type != zipfile.ZIP_STORED for info in members):
+        raise ValueError("its arrays are compressed")
+    if sum(info.file_size for info in members) > file_size:
+        raise ValueError("it declares more data than it holds")
+    return {info.filename.removesuffix(".npy"): read_array(archive, info) for info in members}
+
+
+def read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
+    with archive.open(info) as member:
+        if npy.read_magic(member) != (1, 0):
+            raise ValueError(f"{info.filename} is not in .npy format 1.0")
+        shape, _, dtype = npy.read_array_header_1_0(member)
+        if dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
+            raise ValueError(f"{info.filename} has the unsupported dtype {dtype}")
+        if math.prod(shape) * dtype.itemsize != info.file_size - member.tell():
+            raise ValueError(f"{info.filename} declares a shape, {shape}, that it does not hold")
+        member.seek(0)
+        array = npy.read_array(member, allow_pickle=False)
+    return np.asarray(array, dtype.newbyteorder("="))
