@@ -63,3 +63,8 @@ def test_lenet_head_matches_autograd(capsys):
     difference, accuracy = figures("lenet_head.py", r"(?:autograd|accuracy) ([\d.e-]+)", capsys)
     assert difference < 1e-5
     assert accuracy > 88
+
+
+def test_api_reference_is_current():
+    render = runpy.run_path(str(ROOT / "docs" / "build_api.py"))["render"]
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == render(), "run docs/build_api.py"
