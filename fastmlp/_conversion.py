@@ -58,6 +58,9 @@ def from_sklearn(model: Any) -> Any:
     vars(ours).update(empty_history(), best_validation_score_=None, **dict.fromkeys(OUR_ATTRIBUTES))
     vars(ours).update(shared_attributes(model))
     ours.coefs_ = list(map(realigned, ours.coefs_))
+    ours.loss_curve_ = list(map(float, ours.loss_curve_))  # from NumPy scalars
+    if ours.validation_scores_ is not None:
+        ours.validation_scores_ = list(map(float, ours.validation_scores_))
     return ours
 
 

@@ -112,7 +112,7 @@ def build(state: _state.State) -> "BaseMLP":
         raise ValueError(f"it has the unknown attributes {unknown}")
     if state["dtype"] not in (None, *_values.FLOAT_TYPES):
         raise ValueError(f"it has the unknown dtype {state['dtype']!r}")
-    vars(model).update(state["extras"])
+    model.__dict__.update(state["extras"])
     _state.restore(model, state)
     check_model(model)
     return model

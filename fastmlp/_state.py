@@ -82,7 +82,7 @@ def capture(model: "BaseMLP") -> tuple[State, dict[str, Any]]:
 
 def restore(model: "BaseMLP", state: State) -> None:
     """Give the model an up-to-date state."""
-    target = vars(model)
+    target = model.__dict__
     target.update(state["parameters"], **state["attributes"])
     if type(target.get("coefs_")) is list:
         model.coefs_ = list(map(realigned, model.coefs_))
