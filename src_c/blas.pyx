@@ -6,9 +6,9 @@ from fastmlp._engine.kernels cimport FM_B_TRANSPOSED_WEIGHTS
 
 import os
 import threading
-from functools import cache
+from functools import cache, partial
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 cdef void add_product(const fm_product* job, Py_ssize_t itemsize) noexcept nogil:
@@ -34,6 +34,15 @@ def libraries():
     return ThreadpoolController().select(user_api="blas")
 
 
+cdef object from_any_thread(object change):
+    """threadpoolctl ignores changes to OpenBLAS from all threads but the first that made one."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    try:
+        return change()
+    finally:
+        OpenBLASController.clear_controlling_thread()
+
+
 cdef class SerialBlas:
     """Holds BLAS to one thread, because our threads split the work, and in a fixed way.
 
@@ -49,7 +58,7 @@ cdef class SerialBlas:
     def __enter__(self):
         with self.lock:
             if self.limiter is None:
-                self.limiter = libraries().limit(limits=1)
+                self.limiter = from_any_thread(partial(libraries().limit, limits=1))
             self.holders += 1
 
     def __exit__(self, *_error):
@@ -59,10 +68,17 @@ cdef class SerialBlas:
 
     cdef lift_if_free(self):
         if self.holders == 0 and self.limiter is not None:
-            self.limiter.restore_original_limits()
+            from_any_thread(self.limiter.restore_original_limits)
             self.limiter = None
 
-    def after_fork(self):
+    def before_fork(self):
+        """A child must inherit neither a half-set limit nor threadpoolctl's lock, held."""
+        self.lock.acquire()
+
+    def after_fork_in_parent(self):
+        self.lock.release()
+
+    def after_fork_in_child(self):
         """The threads that held the lock or the limit do not exist in a child."""
         self.lock = threading.RLock()
         self.holders = 0
@@ -71,4 +87,8 @@ cdef class SerialBlas:
 
 serial_blas = SerialBlas()
 if os.name == "posix":
-    os.register_at_fork(after_in_child=serial_blas.after_fork)
+    os.register_at_fork(
+        before=serial_blas.before_fork,
+        after_in_parent=serial_blas.after_fork_in_parent,
+        after_in_child=serial_blas.after_fork_in_child,
+    )
