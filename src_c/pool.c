@@ -18,9 +18,10 @@
 #define SOLO_PER_DEBT 24
 
 /* A seat's open tasks are one word, so that claiming one is one compare-and-swap. */
+#define MAX_TASKS 0xFFFFFF
 #define RANGE(next, end, team) ((uint64_t)(next) | (uint64_t)(end) << 24 | (uint64_t)(team) << 48)
-#define NEXT(range) ((ptrdiff_t)((range) & 0xFFFFFF))
-#define END(range) ((ptrdiff_t)((range) >> 24 & 0xFFFFFF))
+#define NEXT(range) ((ptrdiff_t)((range) & MAX_TASKS))
+#define END(range) ((ptrdiff_t)((range) >> 24 & MAX_TASKS))
 #define TEAM(range) ((int)((range) >> 48))
 
 typedef struct {
@@ -152,7 +153,7 @@ void fm_run(fm_task task, void *context, ptrdiff_t count, int threads) {
     const int others = atomic_load_explicit(&pool.callers, memory_order_relaxed) - 1;
     if (others > 0) threads -= others;
     if (threads > count) threads = (int)count;
-    if (threads > 1 && !atomic_exchange(&pool.taken, true)) {
+    if (threads > 1 && count <= MAX_TASKS && !atomic_exchange(&pool.taken, true)) {
         const bool ran = run_in_team(task, context, count, threads);
         atomic_store_explicit(&pool.taken, false, memory_order_release);
         if (ran) return;

@@ -246,21 +246,37 @@ cdef class Trainer(Stepper):
             self.busy = False
             optimizer.steps = updater.steps
 
-    cdef double evaluate(self, Py_ssize_t rows, bint with_backward) except? -1:
-        cdef Totals totals
-        cdef double penalty
+    cdef double evaluate(self, Py_ssize_t rows, Py_ssize_t slice_rows,
+                         bint with_backward) except? -1:
+        """The mean loss of all rows, looking for signals between slices."""
+        cdef Totals part, totals = Totals(0, 0)
+        cdef double penalty = 0
         cdef uint64_t saved_mode
-        with nogil:
-            saved_mode = enter()
-            self.step(0, rows, with_backward, &totals, &penalty)
-            leave(saved_mode)
-        self.busy = False
-        raise_fault(self.workspace.fault(), self.layers.net.itemsize)
+        cdef Py_ssize_t position = 0
+        try:
+            while position < rows:
+                if position:
+                    PyErr_CheckSignals()
+                with nogil:
+                    saved_mode = enter()
+                    self.step(
+                        position, min(slice_rows, rows - position), with_backward, &part, &penalty
+                    )
+                    leave(saved_mode)
+                raise_fault(self.workspace.fault(), self.layers.net.itemsize)
+                totals = Totals(totals.loss + part.loss, totals.weight + part.weight)
+                position += slice_rows
+        finally:
+            self.busy = False
         return self.mean_loss(totals, penalty)
 
     def loss(self, order=None):
         """The mean loss of the rows in `order`, without penalty or dropout."""
-        return self.evaluate(self.begin(order, None), False)
+        # Slices fix the order of sums, so they follow from shapes and not from the clock.
+        cdef Py_ssize_t chunks = 1 + <Py_ssize_t>(
+            NS_BETWEEN_SIGNAL_CHECKS / (self.plan.row_ns * self.plan.chunk_rows)
+        )
+        return self.evaluate(self.begin(order, None), chunks * self.plan.chunk_rows, False)
 
     def gradient(self, seed=None):
         """Treat all rows as one batch; return loss, flat gradient and input gradient or None.
@@ -281,4 +297,4 @@ cdef class Trainer(Stepper):
         self.plan.step.first = cnp.PyArray_BYTES(flat)
         if self.external:
             self.plan.input_gradient = cnp.PyArray_BYTES(inputs)
-        return self.evaluate(rows, True), flat, inputs
+        return self.evaluate(rows, rows, True), flat, inputs
