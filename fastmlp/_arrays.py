@@ -14,26 +14,35 @@ def as_matrix(X: Data) -> Data:
     """Return X as a readable array or a CSR matrix. The engine checks the values."""
     if is_readable(X):
         return X
-    matrix = as_csr(X) if sparse.issparse(X) else np.asarray(X)
+    matrix: Data = as_csr(X) if sparse.issparse(X) else np.asarray(X)
     if matrix.ndim != 2:
         raise ValueError(f"X must be 2-D, with one row for each sample, not {matrix.ndim}-D.")
     if matrix.dtype.kind not in "biufO":
         raise ValueError(f"X must hold real numbers, not {matrix.dtype}.")
     if matrix.dtype.kind == "O" or matrix.dtype.itemsize > 8:
-        matrix = matrix.astype(np.float64)
+        if sparse.issparse(matrix):  # its own astype would sum duplicates in the caller's arrays
+            matrix = copy.copy(matrix)
+            matrix.data = matrix.data.astype(np.float64)
+        else:
+            matrix = matrix.astype(np.float64)
     if sparse.issparse(matrix) or is_readable(matrix):
         return matrix
     return np.require(matrix, matrix.dtype.newbyteorder("="), ["C", "A"])
 
 
 def as_csr(X: Data) -> Data:
-    """Convert any sparse format. SciPy's conversions trust the indices, so check those first."""
-    if X.format == "csr":
-        return X
+    """Convert any sparse format. The engine checks a CSR matrix as it reads it."""
+    return X if X.format == "csr" else well_formed(X).tocsr()
+
+
+def well_formed(X: Data) -> Data:
+    """Return a sparse matrix that is safe for SciPy's conversions, which trust the indices."""
     try:
-        if X.format in ("csc", "bsr"):
+        if X.format in ("csr", "csc", "bsr"):
             X = copy.copy(X)  # the check rebinds the arrays
             X.check_format(full_check=True)
+            if X.indptr[-1] <= 0 and X.indptr.any():  # SciPy looks no further if it seems empty
+                raise ValueError("its indptr decreases")
         elif X.format == "coo":
             X = sparse.coo_array((X.data, X.coords), shape=X.shape)
         elif X.format == "dia":
@@ -44,7 +53,7 @@ def as_csr(X: Data) -> Data:
             raise ValueError("its rows and data differ in length")
     except ValueError as error:
         raise ValueError(f"The sparse matrix is malformed: {error}") from error
-    return X.tocsr()
+    return X
 
 
 def as_finite(values: ArrayLike, dtype: DTypeLike, name: str) -> Array:

@@ -206,9 +206,10 @@ class BaseMLP(PortableMixin, CallbackSupportMixin, BaseEstimator, ABC):  # type:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if isinstance(X, np.ndarray) and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="), order="C")
-        return as_matrix(
-            validate_data(self, X, reset=reset, dtype=KEPT_DTYPES, ensure_all_finite=False)
+        X = validate_data(
+            self, X, reset=reset, accept_sparse=True, dtype=KEPT_DTYPES, ensure_all_finite=False
         )
+        return as_matrix(X)
 
     def _weights_dtype(self) -> FloatType:
         return np.dtype(np.float32 if np.asarray(self.coefs_[0]).dtype == np.float32 else float)

@@ -18,7 +18,9 @@ class Reporter:
             "estimator": model,
             "X": lambda: data.select(data.X),
             "y": lambda: data.select(data.y),
-            "metadata": lambda: {"sample_weight": data.select(data.weights)},
+            "metadata": lambda: (
+                {} if data.weights is None else {"sample_weight": data.select(data.weights)}
+            ),
             "reconstruction_attributes": self.weights_now,
         }
         self.fit = model._init_callback_context(max_subtasks=iterations)

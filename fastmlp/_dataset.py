@@ -35,15 +35,17 @@ class Dataset:
         """Return this dataset's rows of an array that has one for each row of X."""
         return array if self.order is None or array is None else _safe_indexing(array, self.order)
 
+    def require_weight(self, role: str) -> None:
+        """Refuse rows that would count for nothing."""
+        if self.weights is not None and not self.select(self.weights).sum():
+            raise ValueError(f"The sample weights of the {role} rows sum to zero.")
+
     def split(
-        self, fraction: float, random: np.random.RandomState, *, stratify: bool
+        self, fraction: float, random: np.random.RandomState, strata: Array | None
     ) -> tuple["Dataset", "Dataset"]:
         """Return training and validation rows, the same that scikit-learn's MLP would pick."""
         kept, held = train_test_split(
-            np.arange(len(self)),
-            test_size=fraction,
-            random_state=random,
-            stratify=self.targets[:, 0] if stratify else None,
+            np.arange(len(self)), test_size=fraction, random_state=random, stratify=strata
         )
         if len(held) < 2:
             raise ValueError(
@@ -69,8 +71,7 @@ class Holdout:
         self.model, self.network, self.data = model, network, data
         self.trainer = data.trainer(network, len(data), 1)
         self.targets, self.weights = data.select(data.targets), data.select(data.weights)
-        if self.weights is not None and not self.weights.sum():
-            raise ValueError("The sample weights of the validation rows sum to zero.")
+        data.require_weight("validation")
         if model.scoring not in (None, "loss"):
             self.scorer = check_scoring(model, model.scoring)
             self.X, self.y = data.select(data.X), data.select(data.y)

@@ -1,5 +1,6 @@
 """The course of one fit or partial_fit: check the data, start or resume, solve, or roll back."""
 
+import copy
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,8 @@ def train(
     started = False
     try:
         data, held = read_data(model, given, validation, classes, fresh, incremental)
+        if not (fresh or incremental) and "_progress" in state:
+            model._progress = copy.deepcopy(model._progress)  # `before` keeps the original
         progress = start(model, data) if fresh else resume(model)
         network = model._network()
         if not fresh and not (incremental and is_one_step(model, data)):
@@ -51,6 +54,8 @@ def train(
             backup = [(array, array.copy()) for array in network._arrays()]
         if held is None and model.early_stopping and model.solver != "lbfgs":
             data, held = split(model, data, progress)
+        if not incremental:
+            data.require_weight("training")
         holdout = None if held is None else Holdout(model, network, held)
 
         model.n_iter_ = 0
@@ -119,8 +124,6 @@ def read_data(
     if held is not None:
         held.rows.check(model._dtype)
     model._weigh_classes(data, held)
-    if not incremental and data.weights is not None and not data.weights.sum():
-        raise ValueError("The sample weights sum to zero, so there is nothing to learn.")
     return data, held
 
 
@@ -189,8 +192,9 @@ def split(model: "BaseMLP", data: Dataset, progress: Progress) -> tuple[Dataset,
     first_time = progress.split_state is None
     state = progress.random.get_state() if first_time else progress.split_state
     random = progress.random if first_time else stream_from(state)
-    stratify = model.out_activation_ == "logistic" and model.n_outputs_ == 1
-    parts = data.split(model.validation_fraction, random, stratify=stratify)
+    binary = model.out_activation_ == "logistic" and model.n_outputs_ == 1
+    strata = vars(model)["classes_"][data.targets[:, 0]] if binary else None
+    parts = data.split(model.validation_fraction, random, strata)
     progress.split_state = state
     return parts
 

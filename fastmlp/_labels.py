@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from fastmlp._arrays import as_csr, as_finite
+from fastmlp._arrays import as_finite, well_formed
 from fastmlp._typing import Array, Data
 
 
 def as_targets(y: Data) -> Array:
     """Return y as a 1-D array, or a 2-D one with several columns."""
     if type(y) is not np.ndarray:
-        y = as_csr(y).toarray() if sparse.issparse(y) else np.asarray(y)
+        y = well_formed(well_formed(y).tocsr()).toarray() if sparse.issparse(y) else np.asarray(y)
     if y.ndim == 1 or (y.ndim == 2 and y.shape[1] > 1):
         return np.asarray(y)
     column_or_1d(np.empty(y.shape, bool), warn=True)  # warns of one column, refuses other shapes
@@ -32,6 +32,8 @@ def as_indicators(y: Array) -> Array:
 
 def find_classes(labels: Array) -> Array:
     """Return the sorted distinct labels."""
+    if not labels.size:
+        raise ValueError("There must be at least one class.")
     if labels.dtype.kind in "OT":  # hashing is far quicker than sorting Python objects
         try:
             classes = np.array(sorted(set(labels.tolist())))

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -168,7 +169,7 @@ class Network:
         -------
         ndarray of shape (n_rows, n_outputs)
         """
-        self._check_settings()
+        self._check_settings(seed)
         return self._infer(as_matrix(X), LEVEL, seed=seed)
 
     def predict(self, X: Data) -> Array:
@@ -225,6 +226,7 @@ class Network:
         loss : float
         gradients : Gradients
         """
+        self._check_settings(seed)
         rows = Rows(as_matrix(X))
         with self._checked_trainer(
             rows, y, sample_weight, rows.shape[0], writable=False
@@ -254,7 +256,7 @@ class Network:
         gradients : Gradients
         input_gradient : ndarray of shape (n_rows, n_inputs)
         """
-        self._check_settings()
+        self._check_settings(seed)
         rows = Rows(as_matrix(X))
         deltas = as_finite(output_gradient, self.dtype, "output_gradient")
         layers, count = self._layers(writable=False), rows.shape[0]
@@ -314,6 +316,7 @@ class Network:
             The mean of the mini-batches' losses, each counted by its rows.
         """
         optimizer.check()
+        self._check_settings(seed)
         require(seed is not None or not self.dropout, "seed", seed, "given when there is dropout")
         rows = Rows(as_matrix(X))
         rows.check(self.dtype)
@@ -327,7 +330,10 @@ class Network:
             raise DivergenceError
         return loss
 
-    def _check_settings(self) -> None:
+    def _check_settings(self, seed: int | None = None) -> None:
+        if seed is not None:
+            in_range = isinstance(seed, Integral) and 0 <= seed < 2**32
+            require(in_range, "seed", seed, "an integer from 0 to 2**32 - 1")
         require(self.dtype in (np.float32, np.float64), "dtype", self.dtype, "float32 or float64")
         require(self.loss in LOSSES, "loss", self.loss, f"one of {', '.join(LOSSES)}")
         for name in ("alpha", "l1_alpha"):
@@ -382,7 +388,6 @@ class Network:
         *,
         writable: bool,
     ) -> Trainer:
-        self._check_settings()
         layers, count = self._layers(writable=writable), rows.shape[0]
         if self.loss == "softmax_cross_entropy":
             targets = as_codes(y, len(self.intercepts[-1]), "y").astype(np.int32)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +63,8 @@ fraction = number(Real, 0, 1)
 
 RULES: dict[str, Rule] = {
     "hidden_layer_sizes": satisfies(
-        lambda value: all(map(is_count, hidden_sizes(value))), "whole numbers above 0"
+        lambda value: not isinstance(value, Iterator) and all(map(is_count, hidden_sizes(value))),
+        "a whole number above 0 or a sequence of them",
     ),
     "activation": one_of(*ACTIVATIONS),
     "solver": one_of("adam", "sgd", "lbfgs"),
