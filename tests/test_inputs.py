@@ -1,0 +1,149 @@
+"""Input as people hold it gives the model that a clean array gives, and is left alone."""
+
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from models import assert_identical, classifier, regressor, task, weights
+from scipy import sparse
+
+from fastmlp import SGD, Network
+
+_, labels, target = task()
+X = np.random.default_rng(0).integers(2, size=(60, 4)).astype(float)  # exact in every dtype
+
+
+def contents(held):
+    return held.to_csv() if isinstance(held, pd.DataFrame) else pickle.dumps(held)
+
+
+def unaligned(array):
+    shifted = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    shifted[...] = array
+    return shifted
+
+
+def wide_indices(array):
+    matrix = sparse.csr_array(array)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return matrix
+
+
+def unsorted_with_duplicates(array, dtype=float):
+    rows, columns = array.shape
+    halves = np.tile(array[:, ::-1] / 2, 2).astype(dtype)
+    indices, starts = np.tile(np.arange(columns)[::-1], 2 * rows), np.arange(rows + 1) * 2 * columns
+    return sparse.csr_array((halves.ravel(), indices, starts))
+
+
+ARRAYS = {
+    "list": np.ndarray.tolist,
+    "sliced": lambda a: a.repeat(2, axis=0)[::2],
+    "strided": lambda a: a.repeat(2, axis=-1)[..., ::2],
+    "reversed": lambda a: a[::-1].copy()[::-1],
+    "flipped": lambda a: np.flip(np.flip(a).copy()),
+    "unaligned": unaligned,
+    "byte-swapped": lambda a: a.astype(a.dtype.newbyteorder()),
+    "read-only": lambda a: np.broadcast_to(a, a.shape),
+    "object": lambda a: a.astype(object),
+    "long double": lambda a: a.astype(np.longdouble),
+}
+COLUMNS = ARRAYS | {"pandas": pd.Series, "polars": pl.Series}
+COLUMNS["nullable"] = lambda a: pd.Series(a, index=np.arange(len(a))[::-1]).convert_dtypes()
+DENSE = ARRAYS | {
+    "fortran": np.asfortranarray,
+    "pandas": pd.DataFrame,
+    "nullable": lambda a: pd.DataFrame(a).astype({0: "Int8", 1: "boolean", 2: "Float32"}),
+    "mixed": lambda a: pd.DataFrame(a).astype({0: bool, 1: "uint8", 2: "category"}),
+    "polars": lambda a: pl.DataFrame(a).cast({"column_0": pl.Int8, "column_1": pl.Boolean}),
+    **{code: lambda a, code=code: a.astype(code) for code in "?bBhHiIlLqQe"},
+}
+SPARSE = {
+    **{
+        name: getattr(sparse, name)
+        for kind in ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
+        for name in (f"{kind}_array", f"{kind}_matrix")
+    },
+    "64-bit": wide_indices,
+    "duplicates": unsorted_with_duplicates,
+    "long double duplicates": lambda a: unsorted_with_duplicates(a, np.longdouble),
+    "sparse bool": lambda a: sparse.csr_array(a.astype(bool)),
+    "sparse pandas": lambda a: pd.DataFrame(a).astype(pd.SparseDtype(float, 0)),
+}
+
+
+@pytest.mark.parametrize("form", DENSE | SPARSE)
+def test_forms_of_x(form):
+    held = (DENSE | SPARSE)[form](X)
+    before = contents(held)
+    model, clean = (
+        regressor(early_stopping=True, scoring="r2").fit(rows, target) for rows in (held, X)
+    )
+    tolerance = {"rtol": 0, "atol": 1e-13 if form in SPARSE else 0}
+    np.testing.assert_allclose(weights(model), weights(clean), strict=True, **tolerance)
+    np.testing.assert_allclose(model.predict(held), clean.predict(X), **tolerance)
+    network = Network([4, 3, 2])
+    np.testing.assert_allclose(network.forward(held), network.forward(X), **tolerance)
+    assert contents(held) == before
+
+
+@pytest.mark.parametrize("form", COLUMNS)
+def test_forms_of_y_and_sample_weight(form):
+    row_weights = np.linspace(0.5, 2, 60)
+    for make, y in ((classifier, labels), (regressor, target)):
+        held = COLUMNS[form](y), COLUMNS[form](row_weights)
+        assert_identical(make().fit(X, *held), make().fit(X, y, row_weights))
+
+
+@pytest.mark.parametrize("form", [*DENSE, "csr_array", "coo_matrix", "lil_array"])
+def test_forms_of_a_y_with_several_columns(form):
+    for make in (classifier, regressor):
+        assert_identical(make().fit(X, (DENSE | SPARSE)[form](X)), make().fit(X, X))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        pd.Series,
+        pl.Series,
+        lambda y: pd.Categorical(y, ["c", "unused", "b", "a"]),
+        lambda y: pl.Series(y, dtype=pl.Categorical),
+        lambda y: y.astype("T"),
+    ],
+)
+def test_forms_of_text_labels(form):
+    names = np.array(["a", "b", "c"])
+    model = classifier().fit(X, form(names[labels])).partial_fit(X, form(names[labels]))
+    clean = classifier().fit(X, labels).partial_fit(X, labels)
+    assert_identical(model, clean)
+    np.testing.assert_array_equal(model.predict(X), names[clean.predict(X)])
+
+
+def test_a_read_only_memory_map(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert_identical(regressor().fit(mapped, target), regressor().fit(X, target))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the file would not be sparse on disk")
+def test_offsets_past_2_to_the_32(tmp_path):
+    huge = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**22 + 60, 2**10))
+    huge[-60:, :4] = X
+    y, order = np.arange(len(huge), dtype=np.float32) % 3, np.arange(len(huge) - 60, len(huge))
+    network, small = (Network([2**10, 3, 1], dtype="float32", random_state=0) for _ in range(2))
+    loss = network.train_epoch(huge, y, SGD(), 16, order)
+    assert loss == small.train_epoch(np.array(huge[-60:]), y[-60:], SGD(), 16)
+    np.testing.assert_array_equal(network.coefs[0], small.coefs[0])
+    spread = huge[59 :: 2**20]
+    np.testing.assert_array_equal(network.forward(spread), small.forward(np.array(spread)))
+
+
+def test_predicting_more_than_2_to_the_31_elements():
+    rows = np.eye(3, 2**12, dtype=np.float32)
+    model = regressor(hidden_layer_sizes=(), batch_size=3).fit(rows, [0, 1, 2])
+    predicted = model.predict(np.broadcast_to(rows[2], (2**19 + 1, 2**12)))
+    np.testing.assert_allclose(predicted, model.predict(rows)[2], rtol=1e-6)
