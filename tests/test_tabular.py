@@ -8,12 +8,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
+from sklearn import config_context
 from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmlp
-from fastmlp.tabular import TabularClassifier, TabularRegressor, _estimators
+from fastmlp.tabular import TabularClassifier, TabularRegressor, _ensemble, _estimators
 from fastmlp.tabular._ensemble import best_blend, validation_masks
 
 
@@ -56,7 +57,8 @@ def fitted():
         "check_sample_weight_equivalence_on_dense_data": "copies of a row fall in different folds"
     },
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr(_ensemble, "_MIN_STEPS", 1)  # the checks make some 150 tiny fits
     check(estimator)
 
 
@@ -69,6 +71,13 @@ def test_polars_gives_the_same_model(fitted):
     X, y = messy_table(1000, 0)
     frame = pl.DataFrame(X.to_dict("list"))
     assert_array_equal(regressor().fit(frame, pl.Series(y)).predict(frame), fitted.predict(X))
+
+
+def test_global_settings_do_not_change_the_model(fitted):
+    X, y = messy_table(1000, 0)
+    with config_context(transform_output="pandas", enable_metadata_routing=True):
+        predictions = regressor().fit(X, y).predict(X)
+    assert_array_equal(predictions, fitted.predict(X))
 
 
 def test_columns_are_matched_by_name(fitted):

@@ -86,12 +86,13 @@ def _category_encoder(codes: Floats, is_classification: bool, seed: int) -> Any:
         max_categories=_MAX_LEVELS,
     )
     if len(np.unique(codes)) <= _MAX_LEVELS:
-        return one_hot
+        return one_hot.set_output(transform="default")
     target_means = TargetEncoder(
         target_type="auto" if is_classification else "continuous",
         cv=KFold(shuffle=True, random_state=seed),
     )
-    return make_union(one_hot, make_pipeline(target_means, StandardScaler(with_std=False)))
+    both = make_union(one_hot, make_pipeline(target_means, StandardScaler(with_std=False)))
+    return both.set_output(transform="default")
 
 
 def _relevance(

@@ -159,7 +159,8 @@ class _TabularEnsemble(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignor
         train = ~held
         member = Member(encoder, [], None)
         if not is_classifier(self):
-            member.target_scaler = StandardScaler().fit(y[train, None], None, weights[train])
+            member.target_scaler = StandardScaler().set_output(transform="default")
+            member.target_scaler.fit(y[train, None], sample_weight=weights[train])
             y = member.target_scaler.transform(y[:, None])[:, 0]
         inputs = encoder.fit_transform(table[train], y[train], weights[train])
         if not held.any():  # one row per class: the training rows have to pick the epoch
