@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import KFold
@@ -133,7 +134,8 @@ class TableEncoder:
             else (j, SmoothScaler())
             for j, is_category in enumerate(self.is_category)
         ]
-        plain = [step.fit_transform(X[:, [j]], y) for j, step in self.steps]
+        with config_context(enable_metadata_routing=False):  # or TargetEncoder demands groups
+            plain = [step.fit_transform(X[:, [j]], y) for j, step in self.steps]
         self.n_plain = self.n_inputs = sum(block.shape[1] for block in plain)
         self.relevance = _relevance(plain, y, weights, self.is_classification, self.seed)
 
