@@ -21,6 +21,7 @@ def train_lbfgs(
 ) -> str:
     """Train, keep the model's fitted attributes current, and return why training stopped."""
     trainer = data.trainer(network, len(data), model.max_iter)
+    model.validation_scores_ = model.validation_loss_curve_ = None
     arrays = network._arrays()
     accepted = np.concatenate(arrays, axis=None, dtype=np.float64)
     last_finite_loss = math.nan

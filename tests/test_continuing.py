@@ -94,6 +94,8 @@ def test_early_stopping_switches_on_and_off():
     model.set_params(early_stopping=False).fit(X, target)
     assert model.validation_scores_ is model.best_validation_score_ is None
     assert model.best_loss_ == min(model.loss_curve_[-3:])
+    model.set_params(early_stopping=True).fit(X, target).set_params(solver="lbfgs").fit(X, target)
+    assert model.validation_scores_ is model.best_validation_score_ is None
 
 
 @pytest.mark.parametrize("warm_start", [False, True])
