@@ -18,7 +18,7 @@ from fastmlp._labels import as_targets
 from fastmlp._lbfgs import train_lbfgs
 from fastmlp._network import Network
 from fastmlp._parameters import hidden_sizes
-from fastmlp._progress import Progress, stream_from
+from fastmlp._progress import Progress
 from fastmlp._typing import Array, Data
 from fastmlp._weights import initial_weights
 
@@ -94,7 +94,7 @@ def own_the_stream(model: "BaseMLP") -> None:
         and progress.seed is None
         and progress.random is check_random_state(model.random_state)
     ):
-        progress.random = stream_from(progress.random.get_state())
+        progress.random = copy.deepcopy(progress.random)
 
 
 def read_data(
@@ -189,14 +189,15 @@ def resume(model: "BaseMLP") -> Progress:
 
 def split(model: "BaseMLP", data: Dataset, progress: Progress) -> tuple[Dataset, Dataset]:
     """Hold out validation rows. Later fits replay the draw, and so keep the same rows."""
-    first_time = progress.split_state is None
-    state = progress.random.get_state() if first_time else progress.split_state
-    random = progress.random if first_time else stream_from(state)
-    binary = model.out_activation_ == "logistic" and model.n_outputs_ == 1
-    strata = vars(model)["classes_"][data.targets[:, 0]] if binary else None
-    parts = data.split(model.validation_fraction, random, strata)
-    progress.split_state = state
-    return parts
+    strata = None
+    if model.out_activation_ == "logistic" and model.n_outputs_ == 1:
+        strata = data.targets[:, 0]
+        if (rare := vars(model)["classes_"][np.flatnonzero(np.bincount(strata) == 1)]).size:
+            raise ValueError(f"Early stopping needs two rows of each class, but {rare} has one.")
+    if progress.split_random is None:
+        progress.split_random = copy.deepcopy(progress.random)
+        return data.split(model.validation_fraction, progress.random, strata)
+    return data.split(model.validation_fraction, copy.deepcopy(progress.split_random), strata)
 
 
 def solve(

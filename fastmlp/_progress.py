@@ -1,7 +1,6 @@
 """What a model remembers so that training can carry on. Its size does not depend on the rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +12,6 @@ class Progress:
     random: np.random.RandomState
     seed: int | None  # the integer random_state that started the stream, to notice a new one
     optimizer: Optimizer | None = None
-    split_state: Any = None  # the stream's get_state() before it drew the validation rows
+    split_random: np.random.RandomState | None = None  # as it was before the validation split
     stale_epochs: int = 0  # in a row, without enough improvement
     rate_cuts: int = 0  # made by the adaptive schedule
-
-
-def stream_from(state: Any) -> np.random.RandomState:
-    """Return a new random stream that continues from a get_state()."""
-    random = np.random.RandomState(0)
-    random.set_state(state)
-    return random

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmlp._arrays import aligned_copy
 from fastmlp._optimizers import SGD, Adam, Optimizer
-from fastmlp._progress import Progress, stream_from
+from fastmlp._progress import Progress
 from fastmlp._version import __version__
 
 if TYPE_CHECKING:
@@ -99,11 +99,11 @@ def realigned(coef: Any) -> Any:
 
 
 def capture_progress(progress: Progress) -> State:
-    split, optimizer = progress.split_state, progress.optimizer
+    optimizer = progress.optimizer
     return {
         "random": progress.random,
         "seed": progress.seed,
-        "split_random": None if split is None else stream_from(split),
+        "split_random": progress.split_random,
         "stale_epochs": progress.stale_epochs,
         "rate_cuts": progress.rate_cuts,
         "optimizer": None if optimizer is None else capture_optimizer(optimizer),
@@ -111,12 +111,12 @@ def capture_progress(progress: Progress) -> State:
 
 
 def restore_progress(training: State) -> Progress:
-    split, optimizer = training["split_random"], training["optimizer"]
+    optimizer = training["optimizer"]
     return Progress(
         random=training["random"],
         seed=training["seed"],
         optimizer=None if optimizer is None else restore_optimizer(optimizer),
-        split_state=None if split is None else split.get_state(legacy=False),
+        split_random=training["split_random"],
         stale_epochs=training["stale_epochs"],
         rate_cuts=training["rate_cuts"],
     )

@@ -7,6 +7,21 @@ from fastmlp._engine.layers cimport padded, width_at
 from fastmlp._engine.rows cimport NO_FAULT
 
 
+cdef extern from *:
+    """
+    /* Gaps between the buffers let AddressSanitizer see overruns inside the one allocation. */
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define GUARD_BYTES 256
+    #else
+    #define ASAN_POISON_MEMORY_REGION(address, size)
+    #define GUARD_BYTES 0
+    #endif
+    """
+    enum: GUARD_BYTES
+    void ASAN_POISON_MEMORY_REGION(void* address, size_t size)
+
+
 cdef Py_ssize_t rows_that_fit(const Net* net, const Matrix* matrix, Py_ssize_t size) noexcept:
     """How many rows' forward values fit in `size` bytes, or one."""
     cdef Py_ssize_t i, units = matrix.longest_row
@@ -44,7 +59,9 @@ cdef class Workspace:
 
     cdef void* take(self, Py_ssize_t size) noexcept:
         cdef size_t start = (self.cursor + FM_PAD_BYTES - 1) // FM_PAD_BYTES * FM_PAD_BYTES
-        self.cursor = start + size
+        self.cursor = start + size + GUARD_BYTES
+        if self.memory != NULL:
+            ASAN_POISON_MEMORY_REGION(<void*>(start + size), GUARD_BYTES)
         return <void*>start
 
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept:

@@ -10,6 +10,7 @@ TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 def twins(sizes, dtype="float64", n_threads=None, **settings):
     """The reference always works in float64, from the same starting values."""
     network = Network(sizes, dtype=dtype, random_state=0, n_threads=n_threads, **settings)
+    network.coefs = [coef.copy() for coef in network.coefs]  # no slack to hide an overrun
     for slopes in network.slopes:
         slopes += np.linspace(-0.5, 0.5, len(slopes))
     groups = network.coefs, network.intercepts, network.slopes

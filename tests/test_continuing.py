@@ -124,3 +124,12 @@ def test_edits_count_from_the_next_call(edit):
     np.testing.assert_allclose(model.predict(X), twin.predict(X).ravel())
     twin.train_epoch(X, target, reference.SGD(momentum=0), 16)
     np.testing.assert_allclose(model.partial_fit(X, target).predict(X), twin.predict(X).ravel())
+
+
+def test_a_random_state_on_another_bit_generator_carries_on():
+    fits = []
+    for _ in range(2):
+        random = np.random.RandomState(np.random.PCG64(0))
+        model = classifier(max_iter=2, early_stopping=True, warm_start=True, random_state=random)
+        fits.append(model.fit(X, labels).fit(X, labels).loss_curve_)
+    assert fits[0] == fits[1]

@@ -93,7 +93,7 @@ def test_the_state_covers_all_that_a_fit_leaves():
     model = fitted("binary", activation="prelu", early_stopping=True)
     assert _state.capture(model)[1] == {}
     assert {field.name for field in dataclasses.fields(model._progress)} == {
-        "random", "seed", "optimizer", "split_state", "stale_epochs", "rate_cuts",
+        "random", "seed", "optimizer", "split_random", "stale_epochs", "rate_cuts",
     }  # fmt: skip
 
 
