@@ -34,25 +34,27 @@ def validation_masks(strata: NDArray[np.intp], rng: np.random.RandomState) -> It
             yield mask
 
 
-def network_settings(n_rows: int) -> dict[str, Any]:
-    """The parameters of one network. Small tables get more epochs, to make enough steps."""
+def network_settings(n_rows: int) -> list[dict[str, Any]]:
+    """The parameters of a split's two networks. Small tables get more epochs."""
     batch_size = min(_BATCH_SIZE, math.ceil(n_rows / _MIN_BATCHES))
     n_epochs = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / max(n_rows / batch_size, _MIN_BATCHES)))
-    return {
+    shared = {
         "hidden_layer_sizes": (128, 128, 128),
         "activation": "silu",
         "dtype": "float32",
         "learning_rate": "cosine",
-        "learning_rate_init": 0.01,
         "beta_2": 0.95,
         "alpha": 0.0,
         "weight_decay": 0.2,
-        "dropout": 0.1,
         "batch_size": batch_size,
         "max_iter": n_epochs,
         "n_iter_no_change": n_epochs,  # the schedule runs to its end
         "tol": 0.0,
     }
+    return [
+        shared | {"learning_rate_init": 0.01, "dropout": 0.1},  # on the plain inputs
+        shared | {"learning_rate_init": 0.005},  # on the ramps too
+    ]
 
 
 def _outputs(network: Any, inputs: Floats) -> Floats:

@@ -168,9 +168,14 @@ class _TabularEnsemble(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignor
         held_inputs = encoder.transform(table[held])
 
         network_class = MLPClassifier if is_classifier(self) else MLPRegressor
-        for view, held_view in zip(member.views(inputs), member.views(held_inputs), strict=True):
+        for settings, view, held_view in zip(
+            network_settings(len(inputs)),
+            member.views(inputs),
+            member.views(held_inputs),
+            strict=True,
+        ):
             network = network_class(
-                **network_settings(len(inputs)),
+                **settings,
                 early_stopping=True,
                 scoring=negative_squared_error,
                 random_state=encoder.seed + len(member.networks),
