@@ -119,10 +119,11 @@ def train_epochs(
     optimizer = optimizer_for(model, progress, network)
     steps = -(-n_rows // batch_size)
     annealed_steps = steps * epochs if model.learning_rate == "cosine" else 0
-    shuffle = model.shuffle and n_rows > 1
-    order = data.order
-    if shuffle:
-        order = np.arange(n_rows) if order is None else order.copy()
+    # Order means nothing within a single batch, but a stream that the caller shares must advance.
+    reorder = model.shuffle and (steps > 1 or model.dropout > 0)
+    draw = reorder or (model.shuffle and progress.seed is None)
+    shuffled = np.arange(n_rows if draw else 0) if data.order is None else data.order.copy()
+    order = shuffled if reorder else data.order
 
     early = EarlyStopping(model, holdout) if holdout else None
     best_loss = math.inf if model.best_loss_ is None else model.best_loss_
@@ -133,8 +134,8 @@ def train_epochs(
             for epoch in range(epochs):
                 if reporter:
                     reporter.begin_iteration()
-                if shuffle and order is not None:
-                    progress.random.shuffle(order)
+                if draw:
+                    progress.random.shuffle(shuffled)
                 seed = (
                     int(progress.random.randint(2**32, dtype=np.uint32)) if model.dropout else None
                 )

@@ -1,4 +1,4 @@
-/* A thread's floating-point mode, and the hint for spinning.
+/* A thread's floating-point mode, the hint for spinning, and where a worker may run.
  *
  * Our mode rounds to nearest, traps nothing and flushes subnormals to zero: L2 drives unused
  * weights into that range, where arithmetic is many times slower. */
@@ -32,6 +32,31 @@ static inline void cpu_relax(void) { __asm__ volatile("yield"); }
 static inline uint64_t float_mode(void) { return 0; }
 static inline void set_float_mode(uint64_t mode) { (void)mode; }
 static inline void cpu_relax(void) {}
+
+#endif
+
+#ifdef __linux__
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static inline int own_thread_id(void) { return (int)syscall(SYS_gettid); }
+static inline int current_cpu(void) { return sched_getcpu(); }
+
+/* Lets a thread run wherever the caller may, except on `cpu`. In a virtual machine Linux takes a
+ * halted core for a busy one, and would wake the thread on the caller's own. */
+static inline void keep_off_cpu(int thread_id, int cpu) {
+    cpu_set_t allowed;
+    if (cpu < 0 || cpu >= CPU_SETSIZE || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
+    sched_setaffinity(thread_id, sizeof allowed, &allowed);
+}
+
+#else
+
+static inline int own_thread_id(void) { return 0; }
+static inline int current_cpu(void) { return 0; }
+static inline void keep_off_cpu(int thread_id, int cpu) { (void)thread_id, (void)cpu; }
 
 #endif
 #endif

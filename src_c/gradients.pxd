@@ -16,6 +16,7 @@ cdef struct Tile:
     Py_ssize_t width
     Py_ssize_t flat  # where that parameter is among all: coefs, then intercepts, then slopes
     Py_ssize_t stored, ld  # its place and stride in a padded store of all gradients
+    double place  # of its middle row, from 0 to 1
 
 # The optimiser's coefficients for one step, and its moments, each (parameters,) or NULL.
 cdef struct Step:
@@ -33,7 +34,6 @@ cdef class Tiling:
     cdef int add(self, Tile array, Py_ssize_t batch_rows, bint whole) except -1
 
 
-cdef Py_ssize_t piece_width(Py_ssize_t width, Py_ssize_t itemsize) noexcept nogil
 cdef void sum_gradient(
     const Net* net, const Tile* tile, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
     fm_block out, bint accumulate) noexcept nogil

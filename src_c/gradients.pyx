@@ -1,26 +1,26 @@
 """Parameter gradients and updates, tile by tile, so that a gradient is used while in cache."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport FM_B_PADDED, FM_PAD_BYTES, fm_parameters, fm_product
-from fastmlp._engine.layers cimport Layer, padded
+from fastmlp._engine.layers cimport Layer, even_part, padded
 from fastmlp._engine.products cimport multiply
 from fastmlp._engine.workspace cimport Level
 
 cdef enum:
-    PIECE_BYTES = 1024  # the widest tile
+    PIECE_BYTES = 2048  # the widest tile
     SMALL_TILE_BYTES = 16 * 1024  # with few rows to sum, a tile should stay in L1
-    HEIGHT_UNIT = 16  # the widest vector: transposed inputs are read in aligned vectors
 
 
-cdef Py_ssize_t piece_width(Py_ssize_t width, Py_ssize_t itemsize) noexcept nogil:
-    """Columns are cut into one piece or an even number of pieces, at cache lines."""
-    cdef Py_ssize_t line = FM_PAD_BYTES // itemsize
-    if width * itemsize <= PIECE_BYTES:
-        return width
-    return line * ceil_div(width, line * 2 * ceil_div(width * itemsize, 2 * PIECE_BYTES))
+cdef int by_place(const void* first, const void* second) noexcept nogil:
+    cdef const Tile* a = <const Tile*>first
+    cdef const Tile* b = <const Tile*>second
+    if a.place != b.place:
+        return -1 if a.place < b.place else 1
+    return -1 if a.flat < b.flat else 1
 
 
 cdef class Tiling:
@@ -53,28 +53,32 @@ cdef class Tiling:
                     self.add(array, batch_rows, whole)
                     array.flat += array.rows * array.width
                     self.store_size += array.rows * array.ld
+        # A thread's range of tiles then holds the same inputs as its slabs and backward pieces.
+        qsort(self.tiles, self.count, sizeof(Tile), by_place)
         return 0
 
     cdef int add(self, Tile array, Py_ssize_t batch_rows, bint whole) except -1:
         cdef:
-            Py_ssize_t itemsize = self.net.itemsize
-            Py_ssize_t width = array.width if whole else piece_width(array.width, itemsize)
-            Py_ssize_t height = SMALL_TILE_BYTES // (padded(width, itemsize) * itemsize)
+            const Layer* layer = &self.net.layers[array.layer]
+            Py_ssize_t itemsize = self.net.itemsize, width = array.width, height = array.rows
+            Py_ssize_t slab = (0 if whole else layer.slab) or array.rows
             Tile tile = array
             Tile* grown
-        if batch_rows > 32:  # taller tiles reuse the deltas more
-            height = max(height, 256 if self.net.layers[array.layer].blas else 96)
-        height = ceil_div(array.rows, ceil_div(array.rows, max(1, height)))
-        height = array.rows if whole else HEIGHT_UNIT * ceil_div(height, HEIGHT_UNIT)
+        if not whole:
+            width = even_part(width, PIECE_BYTES // itemsize)
+            height = SMALL_TILE_BYTES // (padded(width, itemsize) * itemsize)
+            if batch_rows > 32:  # taller tiles reuse the deltas more
+                height = max(height, 256 if layer.blas else 128)
+            height = even_part(slab, min(height, ceil_div(array.rows, 2)))
 
-        # Piece by piece, so that a thread's range of tiles matches its columns in a forward pass.
         while tile.left < array.width:
             tile.cols = array.width - tile.left
             if (tile.cols - width) * itemsize >= FM_PAD_BYTES:  # no piece narrower than a vector
                 tile.cols = width
             tile.top = 0
             while tile.top < array.rows:
-                tile.rows = min(height, array.rows - tile.top)
+                tile.rows = min(height, array.rows - tile.top, slab - tile.top % slab)
+                tile.place = (tile.top + tile.rows / 2.0) / array.rows
                 tile.flat = array.flat + tile.top * array.width + tile.left
                 tile.values = array.values + (tile.flat - array.flat) * itemsize
                 tile.stored = array.stored + tile.top * array.ld + tile.left
@@ -103,11 +107,12 @@ cdef void sum_gradient(
         const Level* inputs = &batch.levels[tile.layer]
         const Level* level = inputs + 1
         Py_ssize_t left = tile.left * net.itemsize
+        char* terms
         fm_product job
     if tile.role == INTERCEPT or tile.role == SLOPE:
-        net.backend.kernels.add(
-            out, (level.slope_gates if tile.role == SLOPE else level.deltas) + left, level.ld,
-            rows, accumulate,
+        terms = (level.slope_gates if tile.role == SLOPE else level.deltas) + left
+        net.backend.kernels.sum_rows(
+            out.data, fm_block(terms, rows, tile.cols, level.ld), accumulate
         )
         return
 

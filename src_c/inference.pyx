@@ -73,7 +73,7 @@ cdef void predict_block(void* context, Py_ssize_t index, int thread) noexcept no
             min(job.block_rows, job.rows - position),
         )
         Level* last = &share.batch.levels[job.level]
-    if not load_rows(&job.p, share):
+    if not load_rows(&job.p, share, all_units(share.batch.levels)):
         return
     for layer in range(job.level):
         forward(&job.p, share, layer, all_units(&share.batch.levels[layer + 1]))

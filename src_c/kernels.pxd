@@ -80,7 +80,7 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct fm_source:
         const char* data
-        Py_ssize_t stride
+        Py_ssize_t stride, itemsize
         fm_source_type type
 
     ctypedef struct fm_kernels:
@@ -101,7 +101,8 @@ cdef extern from "kernels/kernels.h" nogil:
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil
-        void (*add)(fm_block, const void*, Py_ssize_t, Py_ssize_t, bint) noexcept nogil
+        void (*add)(fm_block, fm_block, fm_block) noexcept nogil
+        void (*sum_rows)(void*, fm_block, bint) noexcept nogil
         void (*multiply)(fm_block, const void*) noexcept nogil
         void (*scatter)(const void*, const int64_t*, Py_ssize_t, void*) noexcept nogil
 

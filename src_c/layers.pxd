@@ -9,6 +9,7 @@ cdef struct Layer:
     char* intercept  # (fan_out,)
     char* slope  # (fan_out,) in the hidden layers of a PReLU network
     bint blas  # whether its dense products go to BLAS
+    Py_ssize_t slab  # the inputs in each slab of a heavy layer (see schedule.pyx), else 0
 
 cdef struct Net:
     Backend backend
@@ -37,3 +38,13 @@ cdef inline Py_ssize_t padded(Py_ssize_t cols, Py_ssize_t itemsize) noexcept nog
 cdef inline Py_ssize_t width_at(const Net* net, Py_ssize_t level) noexcept nogil:
     """Level 0 is the input, and level i the output of layer i - 1."""
     return net.layers[level - 1].fan_out if level else net.layers[0].fan_in
+
+
+cdef inline Py_ssize_t slabs_of(const Layer* layer) noexcept nogil:
+    return (layer.fan_in + layer.slab - 1) // layer.slab if layer.slab else 1
+
+
+cdef inline Py_ssize_t even_part(Py_ssize_t units, Py_ssize_t about) noexcept nogil:
+    """The size of equal parts of about this many units, rounded up to the widest vector."""
+    cdef Py_ssize_t parts = (units + about - 1) // about
+    return (units + 16 * parts - 1) // (16 * parts) * 16

@@ -28,7 +28,8 @@ cdef struct Share:
 cdef struct Units:
     Py_ssize_t left, count
 
-cdef bint load_rows(const Pass* p, Share share) noexcept nogil
+cdef bint load_rows(const Pass* p, Share share, Units units) noexcept nogil
+cdef void forward_slab(const Pass* p, Share share, Py_ssize_t layer, Units inputs) noexcept nogil
 cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil
 cdef bint apply_loss(const Pass* p, Share share) noexcept nogil
 cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil

@@ -6,7 +6,7 @@ from fastmlp._engine.kernels cimport (
     FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS, FM_PAD_BYTES, FM_SOFTMAX_CROSS_ENTROPY, fm_activate,
     fm_kernels, fm_product,
 )
-from fastmlp._engine.layers cimport Layer
+from fastmlp._engine.layers cimport Layer, slabs_of
 from fastmlp._engine.products cimport multiply
 from fastmlp._engine.rows cimport BAD_ROW_NUMBER, BAD_TARGET, NON_FINITE_INPUT, Fault, compress
 
@@ -16,24 +16,35 @@ cdef inline bint fail(Share share, Fault fault) noexcept nogil:
     return False
 
 
-cdef bint load_rows(const Pass* p, Share share) noexcept nogil:
-    """Gather the input, and say whether it was sound. Sparse rows load from top 0 only."""
-    cdef:
-        const fm_kernels* kernels = p.net.backend.kernels
-        Level* level = share.batch.levels
-        Py_ssize_t* rows = share.batch.rows + share.top
-        Py_ssize_t i, position = share.position + share.top
-        Fault fault
+cdef inline Py_ssize_t* row_numbers_of(const Pass* p, Share share) noexcept nogil:
+    """Copy the share's row numbers to its thread's scratch, or return NULL if one is wrong."""
+    cdef Py_ssize_t* rows = share.scratch.rows
+    cdef Py_ssize_t i, position = share.position + share.top
     for i in range(share.rows):
         rows[i] = position + i if p.order == NULL else p.order[position + i]
         if not 0 <= rows[i] < p.matrix.rows:
-            return fail(share, BAD_ROW_NUMBER)
+            share.scratch.fault = BAD_ROW_NUMBER
+            return NULL
+    return rows
+
+
+cdef bint load_rows(const Pass* p, Share share, Units units) noexcept nogil:
+    """Gather the input, and say whether it was sound. Sparse rows load whole, and from top 0."""
+    cdef:
+        const fm_kernels* kernels = p.net.backend.kernels
+        Level* level = share.batch.levels
+        const Py_ssize_t* rows = row_numbers_of(p, share)
+        fm_source source = p.matrix.source
+        Fault fault
+    if rows == NULL:
+        return False
     if p.matrix.sparse:
         fault = compress(kernels, p.matrix, rows, share.rows, &share.batch.by_row)
         return not fault or fail(share, fault)
-    return kernels.gather(
-        p.matrix.source, rows, block_of(p.net, level, level.values, share, all_units(level))
-    ) or fail(share, NON_FINITE_INPUT)
+    source.data += units.left * source.itemsize
+    return kernels.gather(source, rows, block_of(p.net, level, level.values, share, units)) or fail(
+        share, NON_FINITE_INPUT
+    )
 
 
 cdef inline fm_product product_into(fm_block out, fm_block a, Share share) noexcept nogil:
@@ -45,25 +56,55 @@ cdef inline fm_product product_into(fm_block out, fm_block a, Share share) noexc
     return job
 
 
+cdef inline fm_block slab_sums(
+    const Net* net, const Level* level, Py_ssize_t slab, Share share, Units units
+) noexcept nogil:
+    cdef char* sums = level.partials + (slab - 1) * level.partial_bytes if slab else level.values
+    return block_of(net, level, sums, share, units)
+
+
+cdef inline void multiply_forward(
+    const Pass* p, Share share, Py_ssize_t layer, Units inputs, Units units, fm_block out
+) noexcept nogil:
+    """out = these inputs' part of (inputs @ coef + intercept), for these units."""
+    cdef:
+        const Net* net = p.net
+        const Layer* weights = &net.layers[layer]
+        Level* below = &share.batch.levels[layer]
+        fm_product job = product_into(out, block_of(net, below, below.values, share, inputs), share)
+    if layer == 0 and p.matrix.sparse:
+        job.a, job.indices = share.batch.by_row.values, share.batch.by_row.indices
+        job.starts = share.batch.by_row.starts + share.top
+    job.b = weights.coef + (inputs.left * weights.fan_out + units.left) * net.itemsize
+    job.ldb, job.b_layout = weights.fan_out, FM_B_WEIGHTS
+    if inputs.left == 0:
+        job.bias = weights.intercept + units.left * net.itemsize
+    multiply(&net.backend, weights.blas, &job)
+
+
+cdef void forward_slab(const Pass* p, Share share, Py_ssize_t layer, Units inputs) noexcept nogil:
+    """One slab's sums of a heavy layer, which `forward` later adds up."""
+    cdef Level* level = &share.batch.levels[layer + 1]
+    cdef Py_ssize_t slab = inputs.left // p.net.layers[layer].slab
+    multiply_forward(
+        p, share, layer, inputs, all_units(level),
+        slab_sums(p.net, level, slab, share, all_units(level)),
+    )
+
+
 cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil:
     """values = activation(inputs @ coef + intercept); the last layer stops at the logits."""
     cdef:
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
-        Level* below = &share.batch.levels[layer]
-        Level* level = below + 1
-        Py_ssize_t offset = units.left * net.itemsize
+        Level* level = &share.batch.levels[layer + 1]
+        Py_ssize_t slab, offset = units.left * net.itemsize
         fm_block values = block_of(net, level, level.values, share, units)
-        fm_product job = product_into(
-            values, block_of(net, below, below.values, share, all_units(below)), share
-        )
         fm_activate how
-    if layer == 0 and p.matrix.sparse:
-        job.a, job.indices = share.batch.by_row.values, share.batch.by_row.indices
-        job.starts = share.batch.by_row.starts + share.top
-    job.b, job.ldb, job.b_layout = weights.coef + offset, weights.fan_out, FM_B_WEIGHTS
-    job.bias = weights.intercept + offset
-    multiply(&net.backend, weights.blas, &job)
+    if not weights.slab:
+        multiply_forward(p, share, layer, all_units(level - 1), units, values)
+    for slab in range(1, slabs_of(weights)):
+        net.backend.kernels.add(values, values, slab_sums(net, level, slab, share, units))
     if layer == net.depth - 1:
         return
 
@@ -87,12 +128,14 @@ cdef bint apply_loss(const Pass* p, Share share) noexcept nogil:
         const fm_kernels* kernels = p.net.backend.kernels
         Level* level = &share.batch.levels[p.net.depth]
         fm_block logits = block_of(p.net, level, level.values, share, all_units(level))
-        const Py_ssize_t* rows = share.batch.rows + share.top
-        int32_t* labels = share.batch.labels + share.top
+        const Py_ssize_t* rows = row_numbers_of(p, share)
+        int32_t* labels = share.scratch.labels
         double* weights = share.batch.weights + share.top
         double* losses = share.batch.losses + share.top
         char* targets = share.scratch.tile
         Py_ssize_t i
+    if rows == NULL:
+        return False
     for i in range(share.rows):
         weights[i] = 1 if p.weights == NULL else p.weights[rows[i]]
     if p.loss.kind == FM_SOFTMAX_CROSS_ENTROPY:

@@ -1,5 +1,5 @@
 /* Each thread gets a contiguous range of tasks, so that it meets the same data step after step,
- * and steals from the others when done. The caller never waits for a worker to arrive, only for
+ * and steals from others that fall behind. The caller never waits for a worker to arrive, only for
  * tasks in progress: it finishes alone if workers are asleep, starved, or lost in a fork. */
 #include <Python.h>
 #include <stdatomic.h>
@@ -30,6 +30,8 @@ typedef struct {
     void *context;
     atomic_bool asleep;
     PyThread_type_lock wake;
+    atomic_int thread_id;
+    int avoided_cpu; /* plus one */
 } seat;
 
 static struct {
@@ -63,39 +65,49 @@ static ptrdiff_t drain(int owner, int me) {
     return ran;
 }
 
-static ptrdiff_t work(int me, int team) {
+static ptrdiff_t steal(int me, int team) {
     ptrdiff_t ran = 0;
-    for (int i = 0; i < team; i++) ran += drain((me + i) % team, me);
+    for (int i = 1; i < team; i++) ran += drain((me + i) % team, me);
     return ran;
 }
+
+/* A stolen task finds its data in another core's cache, so a short wait is the better deal. */
+static int64_t patience(int64_t worked) { return 3000 + (worked < 2000000 ? worked : 2000000) / 8; }
 
 static bool has_tasks(seat *s) {
     const uint64_t range = atomic_load(&s->range);
     return NEXT(range) < END(range);
 }
 
-static void wait_for_tasks(seat *mine) {
-    int64_t since = fm_nanoseconds();
-    for (unsigned spins = 1; !has_tasks(mine); spins++) {
-        cpu_relax();
-        if (spins % 64) continue;
-        if (atomic_load(&pool.lingering) > 0 && (uint64_t)(fm_nanoseconds() - since) < SPIN_NS)
-            continue;
-        /* Whoever clears `asleep` decides: the caller then releases the lock, and we take it. */
-        atomic_store(&mine->asleep, true);
-        if (!has_tasks(mine) || !atomic_exchange(&mine->asleep, false))
-            PyThread_acquire_lock(mine->wake, WAIT_LOCK);
-        since = fm_nanoseconds();
-    }
-}
-
 static void worker(void *own_seat) {
     seat *const mine = own_seat;
+    const int me = (int)(mine - pool.seats);
     set_float_mode(OUR_FLOAT_MODE);
+    atomic_store(&mine->thread_id, own_thread_id());
     for (;;) {
-        wait_for_tasks(mine);
-        const ptrdiff_t ran = work((int)(mine - pool.seats), TEAM(atomic_load(&mine->range)));
+        const int64_t started = fm_nanoseconds();
+        ptrdiff_t ran = drain(me, me);
         if (ran) atomic_fetch_add(&pool.done, ran);
+        const int64_t finished = fm_nanoseconds();
+        bool may_steal = ran;
+        for (unsigned spins = 1; !has_tasks(mine); spins++) {
+            cpu_relax();
+            if (spins % 16) continue;
+            const int64_t waited = fm_nanoseconds() - finished;
+            if (may_steal && waited > patience(finished - started)) {
+                may_steal = false;
+                if ((ran = steal(me, TEAM(atomic_load(&mine->range)))))
+                    atomic_fetch_add(&pool.done, ran);
+            }
+            if (atomic_load(&pool.lingering) > 0 && waited >= 0 &&
+                waited < SPIN_NS + patience(finished - started))
+                continue;
+            /* Whoever clears `asleep` decides: if the caller, it releases the lock for us. */
+            atomic_store(&mine->asleep, true);
+            if (!has_tasks(mine) || !atomic_exchange(&mine->asleep, false))
+                PyThread_acquire_lock(mine->wake, WAIT_LOCK);
+            break;
+        }
     }
 }
 
@@ -112,13 +124,19 @@ static int seat_team(int team) {
 
 /* Waits for the workers' tasks. On an oversubscribed machine these waits cost more than workers
  * gain, so once they have, the caller works alone for a while. Results do not depend on this. */
-static void finish(ptrdiff_t outstanding, int64_t started) {
-    const int64_t finished = fm_nanoseconds(), worked = finished - started;
-    int64_t waited = 0;
-    for (unsigned spins = 1; atomic_load(&pool.done) != outstanding; spins++) {
+static void finish(ptrdiff_t outstanding, int team, int64_t started) {
+    int64_t finished = fm_nanoseconds(), waited = 0;
+    const int64_t worked = finished - started;
+    bool may_steal = true;
+    while (atomic_load(&pool.done) != outstanding) {
         cpu_relax();
-        if (spins % 64 && waited < SPIN_NS) continue;
-        if (waited >= SPIN_NS) PyThread_acquire_lock_timed(pool.seats[0].wake, NAP_MICROSECONDS, 0);
+        if (may_steal && (waited > patience(worked) || waited < 0)) {
+            may_steal = false;
+            outstanding -= steal(0, team);
+            finished = fm_nanoseconds();
+        } else if (waited > SPIN_NS + worked / 4) {
+            PyThread_acquire_lock_timed(pool.seats[0].wake, NAP_MICROSECONDS, 0);
+        }
         waited = fm_nanoseconds() - finished;
     }
     if (waited > STALL_NS && waited > worked)
@@ -136,15 +154,19 @@ static bool run_in_team(fm_task task, void *context, ptrdiff_t count, int team) 
     const bool solo = started < pool.solo_until && pool.solo_until - started < 2000000000;
     if (solo || (team = seat_team(team)) < 2) return false;
     atomic_store_explicit(&pool.done, 0, memory_order_relaxed);
+    const int cpu = current_cpu();
     for (int i = team - 1; i >= 0; i--) {
         seat *const s = &pool.seats[i];
         s->task = task, s->context = context;
         atomic_store(&s->range, RANGE(count * i / team, count * (i + 1) / team, team));
+        if (s->avoided_cpu != cpu + 1 && atomic_load(&s->thread_id)) {
+            keep_off_cpu(atomic_load(&s->thread_id), cpu);
+            s->avoided_cpu = cpu + 1;
+        }
         if (atomic_load(&s->asleep) && atomic_exchange(&s->asleep, false))
             PyThread_release_lock(s->wake);
     }
-    const ptrdiff_t outstanding = count - work(0, team);
-    if (outstanding) finish(outstanding, started);
+    finish(count - drain(0, 0), team, started);
     return true;
 }
 

@@ -47,7 +47,7 @@ cdef fm_source source_of(cnp.ndarray array) except *:
     if not has_readable_type(array):
         raise TypeError(f"Cannot read numbers of type {array.dtype}.")
     return fm_source(
-        cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0),
+        cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0), cnp.PyArray_ITEMSIZE(array),
         <fm_source_type>source_types[cnp.PyArray_TYPE(array)],
     )
 

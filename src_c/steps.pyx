@@ -1,27 +1,20 @@
-"""One step on a batch of rows, split among threads.
-
-A step propagates (gather, forward, loss, backward), then sums gradients and updates tile by tile.
-It is split in one of three ways:
-
-- by rows: each task takes some rows through all layers;
-- by layers: with few rows for many weights, threads meet after each layer and split its units;
-- by shards: with many rows for few weights, each task also sums a gradient of its own.
-
-Shards and tiles fix the order of sums, so they follow from shapes alone. Our kernels give the same
-bits for any split of rows or units. BLAS does not, so with it that split is fixed too.
-"""
+"""One step on a batch of rows, in phases whose tasks run on threads. See schedule.pyx."""
 
 from libc.math cimport isfinite
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from fastmlp._engine.fastmlp_threads cimport ceil_div, run, threads_for_call, threads_for_phase
-from fastmlp._engine.gradients cimport apply_step, piece_width, sum_gradient
+from fastmlp._engine.fastmlp_threads cimport (
+    ceil_div, nanoseconds, run, threads_for_call, threads_for_phase,
+)
+from fastmlp._engine.gradients cimport apply_step, sum_gradient
 from fastmlp._engine.kernels cimport FM_ADAM, FM_PAD_BYTES, fm_block
-from fastmlp._engine.layers cimport Net, padded, width_at
+from fastmlp._engine.layers cimport Net, even_part, padded, width_at
 from fastmlp._engine.passes cimport (
-    Share, Units, all_units, apply_loss, backward, block_of, forward, load_rows,
+    Share, Units, all_units, apply_loss, backward, block_of, forward, forward_slab, load_rows,
 )
 from fastmlp._engine.rows cimport Matrix, transpose
+from fastmlp._engine.schedule cimport assign_slabs, count_shards, record_step, start_pace
 from fastmlp._engine.workspace cimport Level, Needs, rows_that_fit
 
 cdef enum:
@@ -29,10 +22,7 @@ cdef enum:
     MAX_CHUNK_BYTES = 32 << 20
     MAX_TASK_ROWS = 128
     MIN_TASK_ROWS = 8
-    MAX_SHARDS = 16
-    MIN_SHARD_ROWS = 16
-    MAX_SHARD_BYTES = 1 << 20
-    PARTS_WITH_BLAS = 8
+    PARTS_WITH_BLAS = 4
 
 
 # Stage 0 gathers, stages 1 to depth run forward, the next is the loss, and the rest run backward.
@@ -54,14 +44,15 @@ cdef bint run_stages(const Plan* plan, Share share, Py_ssize_t piece) noexcept n
         Py_ssize_t stage, at
         Level* level
         Units units
-    for stage in range(plan.first_stage, plan.stop_stage):
+    for stage in range(plan.phase.first, plan.phase.stop):
         at = level_of(net, stage)
         level = &share.batch.levels[at]
         units = all_units(level)
-        if plan.piece:
-            units = Units(piece * plan.piece, min(plan.piece, level.width - piece * plan.piece))
+        if plan.phase.piece:
+            units.left = piece * plan.phase.piece
+            units.count = min(plan.phase.piece, level.width - units.left)
         if stage == 0:
-            if not load_rows(&plan.p, share):
+            if not load_rows(&plan.p, share, units):
                 return False
         elif stage <= net.depth:
             forward(&plan.p, share, at - 1, units)
@@ -75,17 +66,19 @@ cdef bint run_stages(const Plan* plan, Share share, Py_ssize_t piece) noexcept n
                     block_of(net, level, level.deltas, share, units),
                     plan.input_gradient + (share.position + share.top) * level.width * net.itemsize,
                 )
+        if plan.phase.piece and stage < net.depth:
+            forward_slab(&plan.p, share, at, units)
     return True
 
 
 cdef void propagate_part(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Plan* plan = <Plan*>context
-    cdef Py_ssize_t part = index % plan.row_parts
-    cdef Py_ssize_t top = plan.rows * part // plan.row_parts
-    cdef Py_ssize_t rows = plan.rows * (part + 1) // plan.row_parts - top
+    cdef Py_ssize_t part = index % plan.phase.row_parts
+    cdef Py_ssize_t top = plan.rows * part // plan.phase.row_parts
+    cdef Py_ssize_t rows = plan.rows * (part + 1) // plan.phase.row_parts - top
     run_stages(
         plan, Share(plan.batches, &plan.scratch[thread], plan.position, top, rows),
-        index // plan.row_parts,
+        index // plan.phase.row_parts,
     )
 
 
@@ -136,57 +129,23 @@ cdef void run_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
         const Net* net = plan.p.net
         const Tile* tile = &plan.tiles[index]
         fm_block sums
-    if plan.store == NULL:
+        Py_ssize_t shard
+    if plan.store == NULL or plan.shards > 1:
         sums = fm_block(
             plan.scratch[thread].tile, tile.rows, tile.cols, padded(tile.cols, net.itemsize)
         )
     else:
         sums = stored_block(plan, tile, 0)
-    if plan.shards > 1:
+    for shard in range(1, plan.shards):
         net.backend.kernels.add(
-            sums, stored_block(plan, tile, 1).data, plan.store_size, plan.shards - 1, True
+            sums, sums if shard > 1 else stored_block(plan, tile, 0),
+            stored_block(plan, tile, shard),
         )
-    else:
+    if plan.shards == 1:
         sum_gradient(net, tile, plan.batches, plan.rows, &plan.scratch[thread], sums,
                      plan.accumulate)
     if plan.finish:
         plan.penalties[index] = apply_step(net, tile, &plan.step, sums)
-
-
-cdef void run_phase(
-    Plan* plan, Py_ssize_t first_stage, Py_ssize_t stop_stage, Py_ssize_t width, double ns
-) noexcept nogil:
-    """Run stages on the chunk, split by rows and, given a `width`, by that many units."""
-    cdef:
-        int threads = threads_for_phase(plan.threads, ns)
-        Py_ssize_t parts = PARTS_WITH_BLAS if plan.uses_blas else threads
-        Py_ssize_t itemsize = plan.p.net.itemsize, line = FM_PAD_BYTES // itemsize, pieces = 1
-        Py_ssize_t task_rows = 2 * MAX_TASK_ROWS if width else MAX_TASK_ROWS
-    plan.first_stage, plan.stop_stage, plan.piece = first_stage, stop_stage, 0
-    if width:
-        plan.piece = min(piece_width(width, itemsize), line * max(4, ceil_div(width, line * parts)))
-        pieces = ceil_div(width, plan.piece)
-        parts = ceil_div(parts, pieces)
-    parts = min(parts * ceil_div(plan.rows, parts * task_rows), plan.rows // MIN_TASK_ROWS)
-    plan.row_parts = max(1, parts)
-    run(propagate_part, plan, plan.row_parts * pieces, threads)
-
-
-cdef Py_ssize_t count_shards(
-    const Net* net, const Matrix* matrix, Py_ssize_t rows
-) noexcept:
-    """Shards pay while a shard's gradient is less to hand over than its rows' values and deltas."""
-    cdef Py_ssize_t i, shards = 1, units = matrix.cols
-    if matrix.sparse or net.parameters * net.itemsize > MAX_SHARD_BYTES:
-        return 1
-    for i in range(net.depth):
-        units += 2 * net.layers[i].fan_out
-    while (
-        shards < MAX_SHARDS and rows // (2 * shards) >= MIN_SHARD_ROWS
-        and rows // (2 * shards) * units >= shards * net.parameters
-    ):
-        shards *= 2
-    return shards
 
 
 cdef class Stepper:
@@ -196,25 +155,26 @@ cdef class Stepper:
                      bint input_gradient) except -1:
         cdef:
             Plan* plan = &self.plan
-            const Net* net = &self.layers.net
+            Net* net = &self.layers.net
             const Matrix* matrix = &self.rows.matrix
-            Py_ssize_t parts, store_bytes = 0
+            Py_ssize_t store_bytes = 0
             double step_ns = 3 * self.layers.forward_ns(matrix, batch_rows) + 0.3 * net.parameters
             Needs needs
         plan.p.net, plan.p.matrix = net, matrix
         plan.row_ns = self.layers.forward_ns(matrix, -1)
-        plan.threads = threads_for_call(n_threads, step_ns * total_rows / batch_rows)
-        plan.threads = threads_for_phase(plan.threads, step_ns)
-        plan.shards = count_shards(net, matrix, batch_rows)
+        self.threads = threads_for_call(n_threads, step_ns * total_rows / batch_rows)
+        self.threads, self.pace = threads_for_phase(self.threads, step_ns), start_pace(step_ns)
         plan.chunk_rows = min(
-            <Py_ssize_t>(MAX_TASK_ROWS if plan.shards > 1 else MAX_CHUNK_ROWS),
-            rows_that_fit(net, matrix, MAX_CHUNK_BYTES), ceil_div(batch_rows, plan.shards),
+            batch_rows, <Py_ssize_t>MAX_CHUNK_ROWS, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
         )
+        plan.shards = 1
+        if not assign_slabs(net, matrix, plan.chunk_rows):
+            plan.shards = count_shards(net, matrix, batch_rows)
+        if plan.shards > 1:
+            plan.chunk_rows = min(
+                plan.chunk_rows, <Py_ssize_t>MAX_TASK_ROWS, ceil_div(batch_rows, plan.shards)
+            )
         plan.uses_blas = self.layers.assign_blas(plan.chunk_rows)
-        parts = PARTS_WITH_BLAS if plan.uses_blas else plan.threads
-        plan.layerwise = parts > 1 and plan.chunk_rows < 48 * parts and (
-            net.parameters * net.itemsize > (128 << 10) * max(1, plan.chunk_rows // (8 * parts))
-        )
 
         self.tiling, self.whole_arrays = Tiling.__new__(Tiling), Tiling.__new__(Tiling)
         self.tiling.cut(net, matrix.sparse, 0 if plan.shards > 1 else batch_rows, False)
@@ -226,8 +186,8 @@ cdef class Stepper:
         if batch_rows > plan.chunk_rows:
             store_bytes = plan.shards * plan.store_size * net.itemsize
 
-        needs.batches = plan.threads if plan.shards > 1 else 1
-        needs.rows, needs.threads = plan.chunk_rows, plan.threads
+        needs.batches = self.threads if plan.shards > 1 else 1
+        needs.rows, needs.threads = plan.chunk_rows, self.threads
         needs.backward, needs.input_deltas = True, input_gradient
         needs.tile_bytes = max(
             self.tiling.tile_bytes,
@@ -244,17 +204,45 @@ cdef class Stepper:
         plan.shard_totals = <Totals*>(plan.penalties + plan.tile_count)
         return 0
 
-    cdef bint propagate(self, bint with_backward, Totals* totals) noexcept nogil:
-        """Propagate the plan's rows, add them to `totals`, and say whether they were sound."""
+    cdef bint run_phase(self, int threads, Py_ssize_t first, Py_ssize_t stop,
+                        Py_ssize_t piece) noexcept nogil:
+        """Run stages on the chunk, and say whether its data was sound."""
         cdef:
             Plan* plan = &self.plan
             const Net* net = plan.p.net
+            Py_ssize_t stage, parts, at = 0, pieces = 1, task_rows = MAX_TASK_ROWS
+            double ns = 0
+        if first == stop:
+            return True
+        for stage in range(first, stop):
+            at = level_of(net, stage)
+            ns += 2.0 * width_at(net, at)
+            if stage > net.depth + 1 or piece:
+                ns += 0.16 * width_at(net, at) * width_at(net, at + 1)
+            elif 0 < stage <= net.depth and not net.layers[at - 1].slab:
+                ns += 0.16 * width_at(net, at) * width_at(net, at - 1)
+        threads = threads_for_phase(threads, ns * (plan.rows + 2) / net.backend.kernels.lanes)
+        parts = PARTS_WITH_BLAS if plan.uses_blas else threads
+        if piece:
+            if first > net.depth:  # going backward, any cut gives the same bits
+                piece = min(piece, even_part(width_at(net, at), width_at(net, at) // parts + 1))
+            pieces, task_rows = ceil_div(width_at(net, at), piece), 2 * MAX_TASK_ROWS
+            parts = ceil_div(parts, pieces)
+        parts = min(parts * ceil_div(plan.rows, parts * task_rows), plan.rows // MIN_TASK_ROWS)
+        plan.phase = Phase(first, stop, max(1, parts), piece)
+        run(propagate_part, plan, plan.phase.row_parts * pieces, threads)
+        return not self.workspace.fault()
+
+    cdef bint propagate(self, int threads, bint with_backward, Totals* totals) noexcept nogil:
+        """Propagate the chunk, add it to `totals`, and say whether its data was sound."""
+        cdef:
+            Plan* plan = &self.plan
+            const Net* net = plan.p.net
+            Batch* batch = plan.batches
             Py_ssize_t i, at, first = 0, stages = stage_count(plan, with_backward)
-            double ns = plan.row_ns * (plan.rows + 2) * (2 if with_backward else 1)
         if plan.shards > 1:
-            plan.first_stage, plan.stop_stage, plan.piece = 0, stages, 0
-            plan.finish = with_backward
-            run(run_shard, plan, plan.shards, threads_for_phase(plan.threads, 1.5 * ns))
+            plan.phase, plan.finish = Phase(0, stages, 1, 0), with_backward
+            run(run_shard, plan, plan.shards, threads)
             for i in range(plan.shards):
                 totals.loss += plan.shard_totals[i].loss
                 totals.weight += plan.shard_totals[i].weight
@@ -263,27 +251,26 @@ cdef class Stepper:
         if plan.p.matrix.sparse:
             first = 1
             if not load_rows(
-                &plan.p, Share(plan.batches, plan.scratch, plan.position, 0, plan.rows)
+                &plan.p, Share(batch, plan.scratch, plan.position, 0, plan.rows), Units(0, 0)
             ):
                 return False
             if with_backward:
-                transpose(net.backend.kernels, &plan.batches.by_row, plan.rows, plan.p.matrix.cols,
-                          plan.batches.places, &plan.batches.by_column)
-        if plan.layerwise:
-            for i in range(first, stages):
-                at = level_of(net, i)
-                ns = <double>width_at(net, at) * plan.rows / net.backend.kernels.lanes
-                if i == 0 or i == net.depth + 1:
-                    run_phase(plan, i, i + 1, 0, 3 * ns)
-                else:
-                    ns *= (0.16 + 0.5 / plan.rows) * width_at(net, at - 1 if i == at else at + 1)
-                    run_phase(plan, i, i + 1, width_at(net, at) if at else 0, ns)
-                if self.workspace.fault():
+                transpose(net.backend.kernels, &batch.by_row, plan.rows, plan.p.matrix.cols,
+                          batch.places, &batch.by_column)
+        for i in range(first, stages):
+            at = level_of(net, i)
+            # The inputs of a heavy layer, and their deltas, get a phase of their own.
+            if at < net.depth and net.layers[at].slab and (at > 0 or i == 0):
+                if not (
+                    self.run_phase(threads, first, i, 0)
+                    and self.run_phase(threads, i, i + 1, net.layers[at].slab)
+                ):
                     return False
-        else:
-            run_phase(plan, first, stages, 0, ns)
-        add_rows(totals, plan.batches, plan.rows)
-        return not self.workspace.fault()
+                first = i + 1
+        if not self.run_phase(threads, first, stages, 0):
+            return False
+        add_rows(totals, batch, plan.rows)
+        return True
 
     cdef bint step(self, Py_ssize_t position, Py_ssize_t rows, bint with_backward, Totals* totals,
                    double* penalty) noexcept nogil:
@@ -296,6 +283,8 @@ cdef class Stepper:
             const Net* net = plan.p.net
             Py_ssize_t i, chunks = 1 if plan.shards > 1 else ceil_div(rows, plan.chunk_rows)
             double ns = (3.0 if plan.step.update.rule == FM_ADAM else 1.0) * net.parameters
+            int threads = 1 if self.pace.alone else self.threads
+            int64_t started = nanoseconds() if self.threads > 1 else 0
         totals[0], penalty[0] = Totals(0, 0), 0
         plan.p.batch_start = position
         ns /= net.backend.kernels.lanes
@@ -304,7 +293,7 @@ cdef class Stepper:
         for i in range(chunks):
             plan.position = position + rows * i // chunks
             plan.rows = rows * (i + 1) // chunks - rows * i // chunks
-            if not self.propagate(with_backward, totals):
+            if not self.propagate(threads, with_backward, totals):
                 return False
             if not with_backward:
                 continue
@@ -316,7 +305,9 @@ cdef class Stepper:
                     plan.step.update.scale = 1 / totals.weight
                 plan.step.update.l2 = plan.alpha / totals.weight
                 plan.step.update.l1 = plan.l1_alpha / totals.weight
-            run(run_tile, plan, plan.tile_count, threads_for_phase(plan.threads, ns))
+            run(run_tile, plan, plan.tile_count, threads_for_phase(threads, ns))
         for i in range(plan.tile_count if with_backward else 0):
             penalty[0] += plan.penalties[i]
+        if self.threads > 1:
+            record_step(&self.pace, nanoseconds() - started, rows)
         return True

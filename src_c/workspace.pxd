@@ -7,6 +7,8 @@ from fastmlp._engine.rows cimport Compressed, Fault, Matrix
 cdef struct Level:
     Py_ssize_t width, ld
     char* values
+    char* partials  # after a heavy layer, the sums of its slabs but the first, one after another
+    Py_ssize_t partial_bytes
     char* deltas  # d loss / d pre-activation; at the output, the same buffer as `values`
     char* gates  # d value / d pre-activation
     char* slope_gates  # d value / d slope, which the backward pass turns into d loss / d slope
@@ -15,15 +17,15 @@ cdef struct Batch:
     Level* levels  # (depth + 1,)
     Compressed by_row, by_column  # stand in for level 0 if the input is sparse
     int64_t* places
-    Py_ssize_t* rows  # (rows,), like the next three
-    int32_t* labels
-    double* weights
+    double* weights  # (rows,), like the next
     double* losses
 
 # One thread's own.
 cdef struct Scratch:
     char* pack
     char* tile
+    Py_ssize_t* rows  # (rows,), like the next
+    int32_t* labels
     Fault fault
 
 cdef struct Needs:

@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 
 from fastmlp._engine.kernels cimport FM_PACK_BYTES, FM_PAD_BYTES, FM_PRELU
-from fastmlp._engine.layers cimport padded, width_at
+from fastmlp._engine.layers cimport padded, slabs_of, width_at
 from fastmlp._engine.rows cimport NO_FAULT
 
 
@@ -73,10 +73,10 @@ cdef class Workspace:
         for i in range(self.needs.threads):
             self.scratch[i].pack = <char*>self.take(FM_PACK_BYTES)
             self.scratch[i].tile = <char*>self.take(self.needs.tile_bytes)
+            self.scratch[i].rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
+            self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))
         for i in range(self.needs.batches):
             batch = &self.batches[i]
-            batch.rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
-            batch.labels = <int32_t*>self.take(rows * sizeof(int32_t))
             batch.weights = <double*>self.take(rows * sizeof(double))
             batch.losses = <double*>self.take(rows * sizeof(double))
             if matrix.sparse:
@@ -95,6 +95,9 @@ cdef class Workspace:
                 size = rows * level.ld * net.itemsize
                 if at > 0 or not matrix.sparse:
                     level.values = <char*>self.take(size)
+                if at > 0 and net.layers[at - 1].slab:
+                    level.partial_bytes = size
+                    level.partials = <char*>self.take(size * (slabs_of(&net.layers[at - 1]) - 1))
                 if at == net.depth:
                     level.deltas = level.values
                 elif self.needs.backward if at > 0 else self.needs.input_deltas:

@@ -14,18 +14,27 @@ INLINE real from_half(uint16_t half) {
     return exponent == 31 ? (real)NAN : half >> 15 ? -magnitude : magnitude;
 }
 
-/* Converts `count` values, and says whether all came out finite. */
-INLINE bool convert(const void *restrict from, fm_source_type type, ptrdiff_t count,
-                    real *restrict to) {
-    real_bits non_finite = 0;
+/* Converts `count` values. Returns zero bits if all are finite, since only then is x - x zero. */
+INLINE vec_bits convert(const fm_source_type type, const void *restrict from, ptrdiff_t count,
+                        real *restrict to) {
+    vec_bits poison = splat_bits(0);
+    if (type <= FM_FLOAT64 && count >= LANES) {
+        for (ptrdiff_t next = 0; next < count; next += LANES) {
+            const ptrdiff_t j = MIN(next, count - LANES);
+            const vec x = type == FM_FLOAT32 ? load_floats((const float *)from + j)
+                                             : load_doubles((const double *)from + j);
+            store(to + j, x);
+            poison |= to_bits(x - x);
+        }
+        return poison;
+    }
     switch (type) {
 #define CASE(name, source, expression) \
     case name: \
         for (ptrdiff_t j = 0; j < count; j++) { \
             const source x = ((const source *)from)[j]; \
-            const real value = (real)(expression); \
-            to[j] = value; \
-            if (name <= FM_FLOAT16) non_finite |= value - value != 0; \
+            to[j] = (real)(expression); \
+            if (name <= FM_FLOAT16) poison |= to_bits(splat(to[j] - to[j])); \
         } \
         break;
         CASE(FM_FLOAT32, float, x) CASE(FM_FLOAT64, double, x)
@@ -36,26 +45,26 @@ INLINE bool convert(const void *restrict from, fm_source_type type, ptrdiff_t co
         CASE(FM_INT32, int32_t, x) CASE(FM_INT64, int64_t, x)
 #undef CASE
     }
-    return !non_finite;
+    return poison;
 }
 
 /* Copies the given rows of the source into `to`, which need not be padded. Returns whether every
  * value is finite. */
 static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
-    static const int itemsizes[] = {4, 8, 2, 1, 1, 2, 4, 8, 1, 2, 4, 8};
     /* Shuffled rows defeat the hardware's prefetcher, so ask for the start of later ones. */
-    const ptrdiff_t bytes = MIN(to.cols * itemsizes[source.type], PREFETCH_BYTES);
+    const ptrdiff_t bytes = MIN(to.cols * source.itemsize, PREFETCH_BYTES);
     const ptrdiff_t ahead = PREFETCH_BYTES / (bytes + 256) + 1;
-    bool finite = true;
+    vec_bits poison = splat_bits(0);
     for (ptrdiff_t i = -ahead; i < to.rows; i++) {
-        if (i + ahead < to.rows)
+        const ptrdiff_t later = i + ahead;
+        if (later > 0 && later < to.rows && rows[later] != rows[later - 1] + 1)
             for (ptrdiff_t at = 0; at < bytes; at += 64)
-                PREFETCH(source.data + rows[i + ahead] * source.stride + at);
+                PREFETCH(source.data + rows[later] * source.stride + at);
         if (i >= 0)
-            finite &= convert(source.data + rows[i] * source.stride, source.type, to.cols,
+            poison |= convert(source.type, source.data + rows[i] * source.stride, to.cols,
                               row_of(to, i));
     }
-    return finite;
+    return !nonzero_lanes(from_bits(poison));
 }
 
 /* Writes the block as a contiguous (rows, cols) array, which may start at the block itself. */
@@ -79,20 +88,24 @@ static void fill(fm_block block, const void *row) {
     }
 }
 
-/* block (+)= the sum of `count` blocks with the same stride, `spacing` elements apart. */
-static void add(fm_block block, const void *first, ptrdiff_t spacing, ptrdiff_t count,
-                int accumulate) {
-    for (ptrdiff_t i = 0; i < block.rows; i++)
-        for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
-            const real *const terms = (const real *)first + i * block.ld + j;
-            vec sum = accumulate ? load(row_of(block, i) + j) : splat(0);
-            ptrdiff_t t = 0;
-#define TERM(offset) load(terms + (t + offset) * spacing)
-            for (; t + 4 <= count; t += 4) sum += (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
-            for (; t < count; t++) sum += TERM(0);
+/* sum = a + b. */
+static void add(fm_block sum, fm_block a, fm_block b) {
+    for (ptrdiff_t i = 0; i < sum.rows; i++)
+        for (ptrdiff_t j = 0; j < sum.cols; j += LANES)
+            store(row_of(sum, i) + j, load(row_of(a, i) + j) + load(row_of(b, i) + j));
+}
+
+/* sums (cols,) (+)= the block's rows. */
+static void sum_rows(void *sums, fm_block block, int accumulate) {
+    for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
+        vec sum = accumulate ? load((real *)sums + j) : splat(0);
+        ptrdiff_t i = 0;
+#define TERM(offset) load(row_of(block, i + offset) + j)
+        for (; i + 4 <= block.rows; i += 4) sum += (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
+        for (; i < block.rows; i++) sum += TERM(0);
 #undef TERM
-            store(row_of(block, i) + j, sum);
-        }
+        store((real *)sums + j, sum);
+    }
 }
 
 /* block *= factors, which have the same stride. */

@@ -93,7 +93,7 @@ typedef struct {
 /* Row i of the user's data starts at data + i * stride bytes. */
 typedef struct {
     const char *data;
-    ptrdiff_t stride;
+    ptrdiff_t stride, itemsize;
     fm_source_type type;
 } fm_source;
 
@@ -113,7 +113,8 @@ typedef struct {
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);
-    void (*add)(fm_block, const void *, ptrdiff_t, ptrdiff_t, int);
+    void (*add)(fm_block, fm_block, fm_block);
+    void (*sum_rows)(void *, fm_block, int);
     void (*multiply)(fm_block, const void *);
     void (*scatter)(const void *, const int64_t *, ptrdiff_t, void *);
 } fm_kernels;

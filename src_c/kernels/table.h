@@ -32,6 +32,7 @@ const fm_kernels TABLE = {
     .unpad = unpad,
     .fill = fill,
     .add = add,
+    .sum_rows = sum_rows,
     .multiply = multiply,
     .scatter = scatter,
 };

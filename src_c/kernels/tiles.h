@@ -49,6 +49,7 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
 }
 
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
+    IN_REGISTER(row);
     UNROLL for (int v = 0; v < vectors; v++) sums[v] = fmadd(splat(x), load(row + v * LANES), sums[v]);
 }
 

@@ -67,6 +67,7 @@ BEGIN_TARGET
 #define LANES 1
 #define INLINE static inline
 #define UNROLL
+#define IN_REGISTER(pointer)
 #define PREFETCH(address) ((void)(address))
 #define EACH_LANE(f, x) f(0, x)
 #define SHUFFLE(a, b, lane_of, x) ((void)(b), (a))
@@ -92,6 +93,8 @@ INLINE int lowest_bit(uint64_t bits) {
 #else
 #define UNROLL PRAGMA(GCC unroll 32)
 #endif
+/* Stops base + index addressing, which costs Intel cores an extra micro-operation per load. */
+#define IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 
 #define LANES_2(f, x, i) f(i, x), f(i + 1, x)
@@ -143,6 +146,7 @@ INLINE vec load(const real *from) { return *from; }
 INLINE void store(real *to, vec x) { *to = x; }
 INLINE vec choose(mask where, vec yes, vec no) { return where ? yes : no; }
 INLINE real first_lane(vec x) { return x; }
+#define CONVERTING_LOAD(name, type) INLINE vec name(const type *from) { return (real)*from; }
 #else
 typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES)));
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
@@ -151,7 +155,15 @@ INLINE vec choose(mask where, vec yes, vec no) {
     return (vec)((where & (mask)yes) | (~where & (mask)no));
 }
 INLINE real first_lane(vec x) { return x[0]; }
+#define CONVERTING_LOAD(name, type) \
+    INLINE vec name(const type *from) { \
+        typedef type lanes __attribute__((vector_size(LANES * sizeof(type)), aligned(sizeof(type)))); \
+        return __builtin_convertvector(*(const lanes *)from, vec); \
+    }
 #endif
+
+CONVERTING_LOAD(load_floats, float)
+CONVERTING_LOAD(load_doubles, double)
 
 /* The first `count` reals, at most LANES; the other lanes are zero. */
 INLINE vec load_some(const real *from, ptrdiff_t count) {
