@@ -30,6 +30,14 @@ def as_indicators(y: Array) -> Array:
     return indicators
 
 
+def small_span(labels: Array) -> int | None:
+    """Return max + 1 for many small non-negative integers, which tables handle far quicker."""
+    if labels.size < 1000 or labels.dtype.kind not in "iu" or not np.can_cast(labels.dtype, np.intp):
+        return None
+    span = int(labels.max()) + 1
+    return span if span <= labels.size and labels.min() >= 0 else None
+
+
 def find_classes(labels: Array) -> Array:
     """Return the sorted distinct labels."""
     if not labels.size:
@@ -39,6 +47,8 @@ def find_classes(labels: Array) -> Array:
             classes = np.array(sorted(set(labels.tolist())))
         except TypeError as error:
             raise ValueError(f"y has missing labels or mixes their types: {error}") from error
+    elif (span := small_span(labels)) is not None:
+        classes = np.flatnonzero(np.bincount(labels, minlength=span)).astype(labels.dtype)
     else:
         classes = np.unique(labels)
     if classes.ndim != 1 or classes.dtype.kind == "c":
@@ -59,7 +69,11 @@ def encode(labels: Array, classes: Array) -> Array:
         except KeyError as error:
             unknown = error.args[0]
     else:
-        codes = classes.searchsorted(labels)
+        span = small_span(labels)
+        if span is None:
+            codes = classes.searchsorted(labels)
+        else:
+            codes = classes.searchsorted(np.arange(span)).take(labels)
         wrong = classes.take(codes, mode="clip") != labels
         if not np.count_nonzero(wrong):
             return codes.astype(np.int32)

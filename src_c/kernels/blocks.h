@@ -53,13 +53,14 @@ INLINE vec_bits convert(const fm_source_type type, const void *restrict from, pt
 static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
     /* Shuffled rows defeat the hardware's prefetcher, so ask for the start of later ones. */
     const ptrdiff_t bytes = MIN(to.cols * source.itemsize, PREFETCH_BYTES);
-    const ptrdiff_t ahead = PREFETCH_BYTES / (bytes + 256) + 1;
+    const ptrdiff_t ahead = PREFETCH_BYTES / (bytes + 64) + 1;
     vec_bits poison = splat_bits(0);
-    for (ptrdiff_t i = -ahead; i < to.rows; i++) {
-        const ptrdiff_t later = i + ahead;
-        if (later > 0 && later < to.rows && rows[later] != rows[later - 1] + 1)
-            for (ptrdiff_t at = 0; at < bytes; at += 64)
-                PREFETCH(source.data + rows[later] * source.stride + at);
+    for (ptrdiff_t i = -MIN(ahead, to.rows), later = 0; i < to.rows; i++, later++) {
+        if (later > 0 && later < to.rows && rows[later] != rows[later - 1] + 1) {
+            const char *const row = source.data + rows[later] * source.stride;
+            for (ptrdiff_t at = 0; at < bytes; at += 64) PREFETCH(row + at);
+            PREFETCH(row + bytes - 1);
+        }
         if (i >= 0)
             poison |= convert(source.type, source.data + rows[i] * source.stride, to.cols,
                               row_of(to, i));
