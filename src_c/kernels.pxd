@@ -12,6 +12,7 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef enum fm_activation:
         FM_IDENTITY
         FM_LOGISTIC
+        FM_RELU
         FM_PRELU
         FM_EXP
 
@@ -50,6 +51,7 @@ cdef extern from "kernels/kernels.h" nogil:
         Py_ssize_t ldc
         const void* bias
         bint accumulate
+        const void* rectifier
         void* pack
 
     ctypedef struct fm_block:
@@ -104,6 +106,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*add)(fm_block, fm_block, fm_block) noexcept nogil
         void (*sum_rows)(void*, fm_block, bint) noexcept nogil
         void (*multiply)(fm_block, const void*) noexcept nogil
+        void (*rectify)(fm_block, const void*) noexcept nogil
         void (*scatter)(const void*, const int64_t*, Py_ssize_t, void*) noexcept nogil
 
     fm_isa fm_best_isa()

@@ -3,8 +3,8 @@
 from libc.string cimport memset
 
 from fastmlp._engine.kernels cimport (
-    FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS, FM_PAD_BYTES, FM_SOFTMAX_CROSS_ENTROPY, fm_activate,
-    fm_kernels, fm_product,
+    FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS, FM_PAD_BYTES, FM_RELU, FM_SOFTMAX_CROSS_ENTROPY,
+    fm_activate, fm_kernels, fm_product,
 )
 from fastmlp._engine.layers cimport Layer, slabs_of
 from fastmlp._engine.products cimport multiply
@@ -56,6 +56,11 @@ cdef inline fm_product product_into(fm_block out, fm_block a, Share share) noexc
     return job
 
 
+cdef inline bint fuses_relu(const Pass* p) noexcept nogil:
+    """A ReLU's values are their own gates, and products can apply both as they store."""
+    return p.net.activation == FM_RELU and p.dropout == 0
+
+
 cdef inline fm_block slab_sums(
     const Net* net, const Level* level, Py_ssize_t slab, Share share, Units units
 ) noexcept nogil:
@@ -79,6 +84,8 @@ cdef inline void multiply_forward(
     job.ldb, job.b_layout = weights.fan_out, FM_B_WEIGHTS
     if inputs.left == 0:
         job.bias = weights.intercept + units.left * net.itemsize
+    if fuses_relu(p) and not weights.slab and layer < net.depth - 1:
+        job.rectifier = out.data
     multiply(&net.backend, weights.blas, &job)
 
 
@@ -106,6 +113,10 @@ cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noe
     for slab in range(1, slabs_of(weights)):
         net.backend.kernels.add(values, values, slab_sums(net, level, slab, share, units))
     if layer == net.depth - 1:
+        return
+    if fuses_relu(p):
+        if weights.slab:
+            net.backend.kernels.rectify(values, values.data)
         return
 
     how.kind = net.activation
@@ -170,10 +181,12 @@ cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) no
         job.ldb, job.b_layout = weights.fan_in, FM_B_WEIGHTS
     else:
         job.ldb, job.b_layout = weights.fan_out, FM_B_TRANSPOSED_WEIGHTS
+    if layer > 0 and fuses_relu(p):
+        job.rectifier = block_of(net, level, level.values, share, units).data
     multiply(&net.backend, weights.blas, &job)
     if level.slope_gates != NULL:
         net.backend.kernels.multiply(
             block_of(net, level, level.slope_gates, share, units), deltas.data
         )
-    if level.gates != NULL:
+    if level.gates != NULL and job.rectifier == NULL:
         net.backend.kernels.multiply(deltas, block_of(net, level, level.gates, share, units).data)

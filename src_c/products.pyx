@@ -70,14 +70,17 @@ cdef Engine choose(const Backend* backend, bint blas_allowed, fm_product* job) n
 cdef void multiply(const Backend* backend, bint blas_allowed, fm_product* job) noexcept nogil:
     cdef const fm_kernels* kernels = backend.kernels
     cdef Engine engine = choose(backend, blas_allowed, job)
+    cdef fm_block c = fm_block(job.c, job.m, job.n, job.ldc)
     if engine == DENSE_TILES:
         kernels.dense_product(job)
     elif engine == SPARSE_TILES:
         kernels.sparse_product(job)
     else:
         if not job.accumulate:
-            kernels.fill(fm_block(job.c, job.m, job.n, job.ldc), job.bias)
+            kernels.fill(c, job.bias)
         if engine == DOTS:
             kernels.dot_product(job)
         else:
             add_product(job, kernels.itemsize)
+        if job.rectifier != NULL:
+            kernels.rectify(c, job.rectifier)

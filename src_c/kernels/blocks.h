@@ -118,6 +118,16 @@ static void multiply(fm_block block, const void *factors) {
     }
 }
 
+/* Zeroes the block where `signs`, which has the same stride, is not positive. With the block's own
+ * signs this is ReLU, and with a level's values it is ReLU's backward pass. NaN passes through. */
+static void rectify(fm_block block, const void *signs) {
+    for (ptrdiff_t at = 0; at < block.rows * block.ld; at += block.ld)
+        for (ptrdiff_t j = at; j < at + block.cols; j += LANES) {
+            real *const x = (real *)block.data + j;
+            store(x, rectified(load(x), load((const real *)signs + j)));
+        }
+}
+
 /* to[places[i]] = from[i]. */
 static void scatter(const void *from, const int64_t *places, ptrdiff_t count, void *to) {
     for (ptrdiff_t i = 0; i < count; i++) ((real *)to)[places[i]] = ((const real *)from)[i];

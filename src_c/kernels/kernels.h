@@ -52,6 +52,7 @@ typedef struct {
     ptrdiff_t ldc;
     const void *bias;
     int accumulate;
+    const void *rectifier;   /* if given, C is zeroed where this is not positive: see `rectify` */
     void *pack;              /* FM_PACK_BYTES of aligned scratch */
 } fm_product;
 
@@ -116,6 +117,7 @@ typedef struct {
     void (*add)(fm_block, fm_block, fm_block);
     void (*sum_rows)(void *, fm_block, int);
     void (*multiply)(fm_block, const void *);
+    void (*rectify)(fm_block, const void *);
     void (*scatter)(const void *, const int64_t *, ptrdiff_t, void *);
 } fm_kernels;
 

@@ -18,6 +18,7 @@ INLINE vec with_sign_of(vec x, vec magnitude) {
 }
 
 INLINE vec only_if(mask where, vec x) { return from_bits(bits_if(where, to_bits(x))); }
+INLINE vec rectified(vec x, vec by) { return choose(by <= splat(0), splat(0), x); }
 INLINE vec sign(vec x) { return only_if(x != splat(0), with_sign_of(x, splat(1))); }
 
 /* c[0] + c[1] x + ..., for an even count; even and odd powers run as two chains. */

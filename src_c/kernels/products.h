@@ -89,6 +89,8 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
         const ptrdiff_t vectors = (remaining + panels - 1) / panels;
         const ptrdiff_t n = MIN(vectors * LANES, right - left);
         p.c = (real *)job->c + top * job->ldc + left;
+        if (job->rectifier && (p.starts || depth + p.k == job->k))
+            p.rectifier = (const real *)job->rectifier + top * job->ldc + left;
         if (depth || job->accumulate) {
             p.start = p.c, p.ld_start = job->ldc;
         } else {

@@ -34,6 +34,7 @@ const fm_kernels TABLE = {
     .add = add,
     .sum_rows = sum_rows,
     .multiply = multiply,
+    .rectify = rectify,
     .scatter = scatter,
 };
 

@@ -5,7 +5,7 @@
  * skipped. */
 #pragma once
 
-#include "vector.h"
+#include "maths.h"
 
 #define MAX_TILE_ROWS 8
 
@@ -14,12 +14,25 @@ typedef struct {
     ptrdiff_t m, k;
     const real *a, *b, *start;
     real *c;
+    const real *rectifier;     /* null, C itself, or laid out like C */
     ptrdiff_t a_row, a_step, ldb, ld_start, ldc;
     const uint64_t *nonzeros;  /* (m,) one bit for each of the k <= 64 columns of A, or: */
     const int64_t *starts;     /* A compressed by rows, */
     const int32_t *indices;
     const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
 } panel;
+
+INLINE void store_row(const int vectors, const panel *p, ptrdiff_t i, const vec *sums) {
+    real *const c = p->c + i * p->ldc;
+    if (!p->rectifier) {
+        UNROLL for (int v = 0; v < vectors; v++) store(c + v * LANES, sums[v]);
+    } else if (p->rectifier == p->c) {
+        UNROLL for (int v = 0; v < vectors; v++) store(c + v * LANES, at_least(splat(0), sums[v]));
+    } else {
+        UNROLL for (int v = 0; v < vectors; v++)
+            store(c + v * LANES, rectified(sums[v], load(p->rectifier + i * p->ldc + v * LANES)));
+    }
+}
 
 INLINE void dense_tiles_of(const int vectors, const panel p) {
     const int height = MIN(MAX_TILE_ROWS, TILE_SUMS / vectors);
@@ -42,9 +55,7 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
                 UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, row[v], sums[r][v]);
             }
         }
-        UNROLL for (int r = 0; r < height; r++)
-            UNROLL for (int v = 0; v < vectors; v++)
-                store(p.c + MIN(top + r, p.m - 1) * p.ldc + v * LANES, sums[r][v]);
+        UNROLL for (int r = 0; r < height; r++) store_row(vectors, &p, MIN(top + r, p.m - 1), sums[r]);
     }
 }
 
@@ -71,7 +82,7 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
                 add_scaled_row(vectors, sums, a[k * p.a_step], p.b + k * p.ldb);
             }
         }
-        UNROLL for (int v = 0; v < vectors; v++) store(p.c + i * p.ldc + v * LANES, sums[v]);
+        store_row(vectors, &p, i, sums);
     }
 }
 
