@@ -242,13 +242,13 @@ class BaseMLP(PortableMixin, CallbackSupportMixin, BaseEstimator, ABC):  # type:
         self._check_outputs()
         return self._matrix(X)
 
-    def _infer(self, X: Data, result: int) -> Array:
+    def _infer(self, X: Data, result: int, labels: Array | None = None) -> Array:
         """Call the engine directly: making a Network would add much to a single row's time."""
         X, state = self._fitted_matrix(X), vars(self)
         return predict(
             X, self.coefs_, self.intercepts_, state.get("slopes_", ()), self.activation,
             self._dtype if "_dtype" in state else self._weights_dtype(),
-            LOSS_FOR_OUTPUT[self.out_activation_], self.n_threads, result,
+            LOSS_FOR_OUTPUT[self.out_activation_], self.n_threads, result, labels,
         )  # fmt: skip
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from fastmlp import _docs
 from fastmlp._arrays import as_finite
@@ -113,10 +114,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Labels, or 0 and 1 for a multilabel model.
         """
-        if self._is_multilabel():
+        try:
+            classes, is_logistic = self.classes_, self.out_activation_ == "logistic"
+        except AttributeError:
+            check_is_fitted(self, ["classes_", "out_activation_"])
+            raise
+        if is_logistic and self.n_outputs_ > 1:
             return (self._infer(X, LEVEL) > 0).astype(int)
-        codes = self._infer(X, CLASS_CODES)
-        return self.classes_[codes] if len(self.classes_) > 1 else self.classes_.repeat(len(codes))
+        return self._infer(X, CLASS_CODES, classes)
 
     def predict_proba(self, X: Data) -> Array:
         """Predict the probability of each class, or of each label of a multilabel model.

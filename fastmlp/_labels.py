@@ -32,7 +32,11 @@ def as_indicators(y: Array) -> Array:
 
 def small_span(labels: Array) -> int | None:
     """Return max + 1 for many small non-negative integers, which tables handle far quicker."""
-    if labels.size < 1000 or labels.dtype.kind not in "iu" or not np.can_cast(labels.dtype, np.intp):
+    if (
+        labels.size < 1000
+        or labels.dtype.kind not in "iu"
+        or not np.can_cast(labels.dtype, np.intp)
+    ):
         return None
     span = int(labels.max()) + 1
     return span if span <= labels.size and labels.min() >= 0 else None

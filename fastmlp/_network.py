@@ -376,7 +376,8 @@ class Network:
     ) -> Array:
         return predict(
             X, self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, self.loss,
-            self.n_threads, result, level, order, 0 if seed is None else self.dropout, seed or 0,
+            self.n_threads, result, None, level, order, 0 if seed is None else self.dropout,
+            seed or 0,
         )  # fmt: skip
 
     def _checked_trainer(

@@ -2,8 +2,9 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div, enter, leave, run, threads_for_call
 from fastmlp._engine.kernels cimport (
@@ -15,7 +16,13 @@ from fastmlp._engine.passes cimport Pass, Share, all_units, block_of, forward, l
 from fastmlp._engine.rows cimport Rows, raise_fault, row_numbers
 from fastmlp._engine.workspace cimport Batch, Level, Needs, Scratch, Workspace, rows_that_fit
 
+import numpy as np
+
 from fastmlp._engine.blas import serial_blas
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
 
 cnp.import_array()
 
@@ -42,17 +49,23 @@ cdef struct Job:
     Py_ssize_t level, rows, block_rows, first_block
     char* out
     Py_ssize_t out_stride  # bytes
+    const char* labels  # to write instead of class codes, each out_stride bytes, or NULL
 
 
-cdef void write_results(const Job* job, fm_block block, char* out) noexcept nogil:
+cdef void write_results(
+    const Job* job, fm_block block, Py_ssize_t* codes, char* out
+) noexcept nogil:
     cdef const fm_kernels* kernels = job.p.net.backend.kernels
     cdef fm_loss_kind loss = job.p.loss.kind
     cdef fm_activate how
+    cdef Py_ssize_t i
     if job.result >= AS_CLASS_PROBABILITIES and block.cols == 1:
         kernels.mirror(block)
         block.cols = 2
     if job.result == AS_CLASS_CODES:
-        kernels.argmax(block, <Py_ssize_t*>out)
+        kernels.argmax(block, <Py_ssize_t*>out if job.labels == NULL else codes)
+        for i in range(0 if job.labels == NULL else block.rows):
+            memcpy(out + i * job.out_stride, job.labels + codes[i] * job.out_stride, job.out_stride)
         return
     if job.result != AS_LEVEL:
         if loss == FM_SOFTMAX_CROSS_ENTROPY:
@@ -78,7 +91,7 @@ cdef void predict_block(void* context, Py_ssize_t index, int thread) noexcept no
     for layer in range(job.level):
         forward(&job.p, share, layer, all_units(&share.batch.levels[layer + 1]))
     write_results(
-        job, block_of(job.p.net, last, last.values, share, all_units(last)),
+        job, block_of(job.p.net, last, last.values, share, all_units(last)), share.scratch.rows,
         job.out + position * job.out_stride,
     )
 
@@ -99,11 +112,22 @@ cdef int run_blocks(Job* job, Workspace workspace, Py_ssize_t blocks_per_slice) 
     return 0
 
 
+cdef bint are_plain(object labels, Py_ssize_t count) noexcept:
+    """Whether these are `count` labels that can be copied as bytes."""
+    return (
+        cnp.PyArray_Check(labels) and (cnp.PyArray_ISNUMBER(labels) or cnp.PyArray_ISSTRING(labels))
+        and cnp.PyArray_IS_C_CONTIGUOUS(labels) and cnp.PyArray_SIZE(labels) == count
+    )
+
+
 def predict(
     X, coefs, intercepts, slopes, activation, dtype, loss, n_threads, int result,
-    Py_ssize_t level=-1, order=None, double dropout=0, uint32_t seed=0,
+    labels=None, Py_ssize_t level=-1, order=None, double dropout=0, uint32_t seed=0,
 ):
-    """Compute `result` at `level` (-1: the output) for the rows of X, or those in `order`."""
+    """Compute `result` at `level` (-1: the output) for the rows of X, or those in `order`.
+
+    With `labels`, class codes come back as labels[code].
+    """
     cdef:
         Layers layers = Layers.__new__(Layers, coefs, intercepts, slopes, activation, dtype, False)
         Rows rows = X if type(X) is Rows else Rows.__new__(Rows, X)
@@ -125,7 +149,12 @@ def predict(
         raise ValueError(f"level must be from 1 to {layers.net.depth}, not {level}.")
 
     shape[0], shape[1] = job.rows, width_at(&layers.net, job.level)
-    if result == AS_CLASS_CODES:
+    if result == AS_CLASS_CODES and are_plain(labels, max(2, shape[1])):
+        job.labels = cnp.PyArray_BYTES(labels)
+        label_type = (<cnp.ndarray>labels).descr
+        Py_INCREF(label_type)  # the call takes this reference
+        out = PyArray_Empty(1, shape, label_type, 0)
+    elif result == AS_CLASS_CODES:
         out = cnp.PyArray_EMPTY(1, shape, cnp.NPY_INTP, 0)
     else:
         shape[1] += result == AS_CLASS_PROBABILITIES and shape[1] == 1
@@ -156,4 +185,4 @@ def predict(
             run_blocks(&job, workspace, blocks_per_slice)
     else:
         run_blocks(&job, workspace, blocks_per_slice)
-    return out
+    return out if labels is None or job.labels != NULL else np.take(labels, out, mode="clip")

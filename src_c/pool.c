@@ -10,12 +10,13 @@
 #include "cpu.h"
 #include "pool.h"
 
-#define SPIN_NS 200000        /* how long any thread spins before it sleeps */
+#define SPIN_NS 200000        /* how long the caller spins before it naps */
+#define LINGER_NS 1000000     /* and a worker before it sleeps: enough for Python between steps */
 #define NAP_MICROSECONDS 50
 #define STALL_NS 1000000      /* a longer wait than this suggests that a worker lost its core */
 #define MAX_CREDIT_NS 20000000
 #define MAX_DEBT_NS 4000000
-#define SOLO_PER_DEBT 24
+#define SOLO_PER_DEBT 36
 
 /* A seat's open tasks are one word, so that claiming one is one compare-and-swap. */
 #define MAX_TASKS 0xFFFFFF
@@ -99,9 +100,7 @@ static void worker(void *own_seat) {
                 if ((ran = steal(me, TEAM(atomic_load(&mine->range)))))
                     atomic_fetch_add(&pool.done, ran);
             }
-            if (atomic_load(&pool.lingering) > 0 && waited >= 0 &&
-                waited < SPIN_NS + patience(finished - started))
-                continue;
+            if (atomic_load(&pool.lingering) > 0 && waited >= 0 && waited < LINGER_NS) continue;
             /* Whoever clears `asleep` decides: if the caller, it releases the lock for us. */
             atomic_store(&mine->asleep, true);
             if (!has_tasks(mine) || !atomic_exchange(&mine->asleep, false))

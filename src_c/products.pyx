@@ -16,7 +16,7 @@ cdef enum Engine:
     DOTS
 
 cdef enum:
-    FEW_ROWS = 4  # no split makes so few, so their own order of summing is safe for them
+    FEW_ROWS = 4  # dots sum in an order of their own, which is safe as no split makes so few
 
 
 cdef bint suits_blas(

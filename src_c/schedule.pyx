@@ -11,7 +11,6 @@ Slabs, shards and tiles fix the order of sums, so they follow from shapes alone.
 the same bits for any other split. BLAS does not, so with it every split is fixed.
 """
 
-from libc.stdio cimport printf
 from fastmlp._engine.layers cimport Layer, even_part
 
 cdef enum:

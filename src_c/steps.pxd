@@ -8,7 +8,7 @@ from fastmlp._engine.workspace cimport Batch, Scratch, Workspace
 cdef struct Totals:
     double loss, weight  # summed over rows
 
-# Stages first to stop on the chunk, cut into parts by rows and, given a `piece`, by that many units.
+# Stages first to stop on the chunk, cut by rows and, given a `piece`, by that many units.
 cdef struct Phase:
     Py_ssize_t first, stop, row_parts, piece
 

@@ -10,7 +10,9 @@ from fastmlp import reference
 
 SPLITS = {  # layer sizes, rows, batch size
     "rows": ([300, 100, 10], 450, 200),
-    "layers": ([300, 530, 270, 10], 50, 20),
+    "slabs": ([300, 530, 270, 10], 50, 20),
+    "four slabs": ([1100, 45, 3], 9, 4),
+    "slabs between light layers": ([20, 30, 601, 43], 40, 17),
     "one row": ([300, 530, 270, 10], 6, 1),
     "shards": ([16, 100, 26], 403, 200),
     "blocks in shards": ([8, 16, 3], 5001, 5000),

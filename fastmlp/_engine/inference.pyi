@@ -20,6 +20,7 @@ def predict(
     loss: str,
     n_threads: int | None,
     result: int,
+    labels: Array | None = None,
     level: int = -1,
     order: Array | None = None,
     dropout: float = 0,
