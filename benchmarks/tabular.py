@@ -29,6 +29,7 @@ import fastmlp
 from benchmarks.tabular_tables import HELD_OUT, TABLES, TUNING, Split
 
 N_SPLITS = 3
+SCALING_SPLITS = 1  # splits train one after another, so the default five take five times as long
 
 
 def boosting(is_classification: bool, split: Split, seed: int) -> Pipeline:
@@ -90,7 +91,7 @@ def fit_seconds(model: BaseEstimator, X: np.ndarray, y: np.ndarray) -> float:
     return time.perf_counter() - start
 
 
-def report_time() -> None:
+def report_time(n_rows: int = 10_000) -> None:
     """Print the default fit's time on 10,000 x 30 as a multiple of scikit-learn's MLP's."""
     warnings.simplefilter("ignore", ConvergenceWarning)
     print("| Estimator | scikit-learn's MLP (s) | fastmlp (s) | Ratio |\n" + "|---" * 4 + "|")
@@ -98,19 +99,21 @@ def report_time() -> None:
         (MLPClassifier, fastmlp.TabularClassifier),
         (MLPRegressor, fastmlp.TabularRegressor),
     ):
-        X, y = synthetic(is_classifier(pair[0]()), 10_000)
+        X, y = synthetic(is_classifier(pair[0]()), n_rows)
         runs = [[fit_seconds(cls(random_state=seed), X, y) for cls in pair] for seed in range(3)]
         theirs, ours = np.median(runs, axis=0)
         print(f"| {pair[1].__name__} | {theirs:.1f} | {ours:.1f} | {ours / theirs:.2f} |")
 
 
-def report_scaling() -> None:
-    """Print the default fit's time and peak traced memory as the rows grow."""
+def report_scaling(sizes: tuple[int, ...] = (10_000, 100_000, 1_000_000)) -> None:
+    """Print a fit's time and peak traced memory, beyond X itself, as the rows grow."""
+    model = fastmlp.TabularClassifier(n_splits=SCALING_SPLITS, random_state=0)
+    print(f"{model} on 30 continuous columns.\n")
     print("| Rows | Fit (s) | Peak memory (MB) |\n" + "|---" * 3 + "|")
-    for n_rows in (10_000, 100_000, 1_000_000):
+    for n_rows in sizes:
         X, y = synthetic(True, n_rows)
         tracemalloc.start()
-        seconds = fit_seconds(fastmlp.TabularClassifier(random_state=0), X, y)
+        seconds = fit_seconds(model, X, y)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         print(f"| {n_rows:,} | {seconds:.1f} | {peak / 1e6:,.0f} |", flush=True)

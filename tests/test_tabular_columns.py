@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import robust_scale
 
+from fastmlp.tabular import _encoding
 from fastmlp.tabular._columns import TableReader, split_columns
 from fastmlp.tabular._encoding import PiecewiseLinearEncoder, SmoothScaler, TableEncoder
 
@@ -36,7 +37,11 @@ def holders(cells, pandas_dtypes, polars_dtypes):
         *holders([Decimal(1), None, Decimal(0)], [object], [pl.Decimal]),
         *holders([timedelta(seconds=1), None, timedelta()], ["m8[ns]"], [pl.Duration]),
         *holders([time(0, 0, 1), None, time()], [object], [pl.Time]),
+        *holders(["1.0", None, " 0e3"], [object, "string"], [pl.String]),
+        *holders([1, None, "0"], [object], []),
+        pl.DataFrame({"x": pl.Series([1, None, 0], dtype=pl.Int128)}),
         np.array([["1.0"], [""], ["0"]]),
+        np.array([[b"1.0"], [b"nan"], [b"0"]]),
         np.ma.masked_equal([[1], [9], [0]], 9),
         pd.DataFrame({"x": pd.arrays.SparseArray([1, np.nan, 0])}),
     ],
@@ -54,6 +59,8 @@ def test_numbers(X):
             [pl.String, pl.Categorical, pl.Enum(["b", "a"])],
         ),
         *holders(["b", None, 7], [object], []),
+        *holders(["10001", None, "02134"], ["string"], [pl.String]),
+        pd.DataFrame({"x": pd.Categorical(["2", None, "1"])}),
         np.array([["b"], [""], ["a"]]),
         pd.DataFrame({"x": pd.Categorical([20, None, 10])}),
         pd.DataFrame({"x": pd.cut([5, np.nan, 1], [0, 2, 9])}),
@@ -70,6 +77,7 @@ def test_categories(X):
         *holders([date(1970, 1, 3), None], [object], [pl.Date]),
         *holders(["1970-01-03", None], ["string"], [pl.String]),
         [["1970-01-03T02:00+02:00"], [None]],
+        pd.DataFrame({"x": pd.PeriodIndex(["1970-01-03", None], freq="D")}),
         pd.DataFrame({"x": pd.to_datetime(["1970-01-03T02:00+02:00", None])}),
     ],
 )
@@ -132,19 +140,20 @@ def test_extreme_values_give_bounded_inputs():
     extremes = np.tile([[np.inf], [-np.inf], [1.7e308], [-1.7e308], [np.nan]], 3)
     X = np.vstack([rng.randn(100, 3) * [1, 1e-30, 0], extremes])
     encoder = TableEncoder([False] * 3, False, seed=0)
-    assert np.abs(encoder.fit_transform(X, rng.randn(105), np.ones(105))).max() < 6
+    assert np.abs(encoder.fit_transform(X, rng.randn(105))).max() < 6
 
 
-def test_relevance_singles_out_the_useful_column():
-    X = np.random.RandomState(0).randn(500, 6)
-    encoder = TableEncoder([False] * 6, False, seed=0)
-    encoder.fit_transform(X, X[:, 2] ** 2, np.ones(500))
-    assert encoder.relevance[2] > 3 * np.delete(encoder.relevance, 2).max()
+def test_batches_do_not_change_the_inputs(monkeypatch):
+    rng = np.random.RandomState(0)
+    X, y = np.column_stack([rng.randn(200), rng.randint(50, size=200)]), rng.randn(200)
+    whole = TableEncoder([False, True], False, seed=0).fit_transform(X, y)
+    monkeypatch.setattr(_encoding, "BATCH_ROWS", 64)
+    assert_allclose(TableEncoder([False, True], False, seed=0).fit_transform(X, y), whole)
 
 
 def test_target_means_exclude_a_rows_own_target():
     y = np.random.RandomState(0).randn(2000)
     levels = np.arange(2000.0)[:, None] // 2
-    inputs = TableEncoder([True], False, seed=0).fit_transform(levels, y, np.ones(2000))
+    inputs = TableEncoder([True], False, seed=0).fit_transform(levels, y)
     # With its own target in a mean of two, an input would correlate at 0.7.
     assert max(abs(np.corrcoef(column, y)[0, 1]) for column in inputs.T) < 0.1

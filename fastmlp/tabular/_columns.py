@@ -22,6 +22,10 @@ _NUMBERS = (Real, Decimal, np.bool_)
 _DURATIONS_AND_CLOCK_TIMES = (timedelta, np.timedelta64, time)
 _DATES = (date, np.datetime64)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+\-Z]+)?")
+# Digits after a leading zero, as in the postcode 02134, are a code and not a number.
+_NUMERAL = re.compile(
+    r"\s*[+-]?(((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*", re.I | re.ASCII
+)
 _DAY = 86_400.0
 _DATE_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 _MISSING_CODE, _UNSEEN_CODE = -1, -2
@@ -59,7 +63,7 @@ def split_columns(X: Any, names: list[Any] | None = None) -> list[Column]:
     # As objects, the rows of a list keep their numbers apart from their text.
     dtype = object if isinstance(X, list | tuple) else None
     array = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
-    return [Column(index, _from_array(values)) for index, values in enumerate(array.T)]
+    return [Column(index, _plain_values(values)) for index, values in enumerate(array.T)]
 
 
 def _from_series(series: nw.Series[Any]) -> Column:
@@ -67,25 +71,24 @@ def _from_series(series: nw.Series[Any]) -> Column:
         raise _unusable(series.name, str(series.dtype))
     if series.dtype == nw.Datetime:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        series = series.cast(nw.Float64)
     is_categorical = series.dtype in (nw.Categorical, nw.Enum)
-    return Column(series.name, _with_none_for_missing(series.to_numpy()), is_categorical)
+    return Column(series.name, _plain_values(series.to_numpy()), is_categorical)
 
 
-def _from_array(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind in "US":
-        # NumPy turns a mixed table's numbers into text, so take them back.
-        try:
-            return np.where(np.char.str_len(values) > 0, values, "nan").astype(np.float64)
-        except ValueError:
-            pass
-    return _with_none_for_missing(values)
-
-
-def _with_none_for_missing(values: NDArray[Any]) -> NDArray[Any]:
+def _plain_values(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind in "biufmM":
         return values
-    cells = (None if _is_missing(cell) else cell for cell in values)
-    return np.fromiter(cells, dtype=object, count=len(values))
+    return np.fromiter(map(_plain_cell, values), dtype=object, count=len(values))
+
+
+def _plain_cell(cell: Any) -> Any:
+    if _is_missing(cell):
+        return None
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return cell.start_time if type(cell).__name__ == "Period" else cell
 
 
 def _is_missing(cell: Any) -> bool:
@@ -122,9 +125,12 @@ def _infer_kind(column: Column) -> Kind:
     types = set(map(type, cells))
     quantities = _NUMBERS + _DURATIONS_AND_CLOCK_TIMES
     for cell_type in types:
-        if not issubclass(cell_type, (str, bytes, *quantities, *_DATES)):
+        if not issubclass(cell_type, (str, *quantities, *_DATES)):
             raise _unusable(column.name, cell_type.__name__)
-    if all(issubclass(cell_type, quantities) for cell_type in types):
+    if all(
+        _NUMERAL.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, quantities)
+        for cell in cells
+    ):
         return "number"
     return "date" if all(map(_is_date, set(cells))) else "category"
 

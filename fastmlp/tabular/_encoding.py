@@ -1,15 +1,16 @@
 """Turn a table's numbers and category codes into a network's inputs."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.utils import gen_batches
 
 Floats = NDArray[np.floating[Any]]
 
@@ -18,9 +19,8 @@ _CLIP = 3.0  # in interquartile ranges
 _MAX_LEVELS = 32
 _MIN_LEVEL_ROWS = 2
 _MAX_BINS = 48
-_TOTAL_BINS = 384
-_RELEVANCE_ROWS = 4_000
-_RELEVANCE_FLOOR = 0.01  # of the mean, so that no column is switched off
+_TOTAL_BINS = 384  # shared by the numbers, so that wide tables stay affordable
+BATCH_ROWS = 16_384  # encoded at a time, which bounds the float64 intermediates
 
 
 def _finite_values(column: Floats) -> Floats:
@@ -60,7 +60,9 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):  # type: ignore[m
         values = _finite_values(X)
         edges = np.unique(np.quantile(values, np.linspace(0, 1, self.n_bins + 1)))
         self.edges_ = edges if len(edges) > 2 else edges[:1]  # one ramp is only the column again
-        self.centres_ = self._ramps(values[:, None]).mean(axis=0)
+        batches = gen_batches(len(values), BATCH_ROWS)
+        totals = [self._ramps(values[rows, None]).sum(axis=0) for rows in batches]
+        self.centres_ = np.sum(totals, axis=0) / len(values)
         return self
 
     def transform(self, X: Floats) -> Floats:
@@ -79,6 +81,9 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):  # type: ignore[m
 
 def _category_encoder(codes: Floats, is_classification: bool, seed: int) -> Any:
     """One-hot encode the common levels; with more levels than that, add target means."""
+    n_levels = len(np.unique(codes))
+    if n_levels == 1:
+        return SmoothScaler()  # zero for any level, as for a constant number
     one_hot = OneHotEncoder(
         sparse_output=False,
         dtype=np.float32,
@@ -86,7 +91,7 @@ def _category_encoder(codes: Floats, is_classification: bool, seed: int) -> Any:
         min_frequency=_MIN_LEVEL_ROWS,
         max_categories=_MAX_LEVELS,
     )
-    if len(np.unique(codes)) <= _MAX_LEVELS:
+    if n_levels <= _MAX_LEVELS:
         return one_hot.set_output(transform="default")
     target_means = TargetEncoder(
         target_type="auto" if is_classification else "continuous",
@@ -96,29 +101,11 @@ def _category_encoder(codes: Floats, is_classification: bool, seed: int) -> Any:
     return both.set_output(transform="default")
 
 
-def _relevance(
-    blocks: list[Floats], y: NDArray[Any], weights: Floats, is_classification: bool, seed: int
-) -> Floats:
-    """Score each block of inputs by a small forest's importances. The mean square is one."""
-    rows = np.random.RandomState(seed).permutation(len(y))[:_RELEVANCE_ROWS]
-    labels = np.unique(y[rows])
-    # Any two labels need only one indicator.
-    targets = y[rows, None] == labels if is_classification and len(labels) > 2 else y[rows]
-    forest = ExtraTreesRegressor(16, min_samples_leaf=5, max_features=0.5, random_state=seed)
-    forest.fit(np.hstack([block[rows] for block in blocks]), targets, weights[rows])
-    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-    importance = np.bincount(owners, forest.feature_importances_).clip(min=0)
-    importance += _RELEVANCE_FLOOR / len(blocks)
-    relevance: Floats = np.sqrt(importance / importance.mean())
-    return relevance
-
-
 class TableEncoder:
     """All the encoders of one training fold.
 
     The first `n_plain` inputs are the scaled numbers and the categories; the ramps of the
-    numbers follow. Every input is multiplied by its column's relevance, which lets a network
-    pass over useless columns as trees do.
+    numbers follow.
     """
 
     def __init__(self, is_category: list[bool], is_classification: bool, seed: int) -> None:
@@ -126,7 +113,7 @@ class TableEncoder:
         self.is_classification = is_classification
         self.seed = seed
 
-    def fit_transform(self, X: Floats, y: NDArray[Any], weights: Floats) -> NDArray[np.float32]:
+    def fit_transform(self, X: Floats, y: NDArray[Any]) -> NDArray[np.float32]:
         """Fit and encode the training rows. No row's target means include its own target."""
         self.steps: list[tuple[int, Any]] = [
             (j, _category_encoder(X[:, j], self.is_classification, self.seed))
@@ -135,16 +122,14 @@ class TableEncoder:
             for j, is_category in enumerate(self.is_category)
         ]
         with config_context(enable_metadata_routing=False):  # or TargetEncoder demands groups
-            plain = [step.fit_transform(X[:, [j]], y) for j, step in self.steps]
+            plain = [step.fit_transform(X[:, [j]], y).astype(np.float32) for j, step in self.steps]
         self.n_plain = self.n_inputs = sum(block.shape[1] for block in plain)
-        self.relevance = _relevance(plain, y, weights, self.is_classification, self.seed)
 
-        # The bins are a fixed budget, shared out by relevance, so wide tables stay affordable.
-        numbers = np.flatnonzero(np.logical_not(self.is_category))
-        shares = self.relevance[numbers] / self.relevance[numbers].sum()
-        for j, share in zip(numbers, shares, strict=True):
-            ramps = PiecewiseLinearEncoder(min(int(share * _TOTAL_BINS), _MAX_BINS)).fit(X[:, [j]])
-            self.steps.append((int(j), ramps))
+        numbers = [j for j, is_category in enumerate(self.is_category) if not is_category]
+        for j in numbers:
+            n_bins = min(_TOTAL_BINS // len(numbers), _MAX_BINS)
+            ramps = PiecewiseLinearEncoder(n_bins).fit(X[:, [j]])
+            self.steps.append((j, ramps))
             self.n_inputs += len(ramps.centres_)
         return self._assemble(X, plain)
 
@@ -152,11 +137,10 @@ class TableEncoder:
         """Encode other rows. Returns (n_rows, n_inputs)."""
         return self._assemble(X, [])
 
-    def _assemble(self, X: Floats, known_blocks: list[Floats]) -> NDArray[np.float32]:
+    def _assemble(self, X: Floats, known_blocks: Sequence[Floats]) -> NDArray[np.float32]:
         inputs = np.empty((len(X), self.n_inputs), dtype=np.float32)
-        start = 0
-        for index, (j, step) in enumerate(self.steps):
-            block = known_blocks[index] if index < len(known_blocks) else step.transform(X[:, [j]])
-            inputs[:, start : start + block.shape[1]] = block * self.relevance[j]
-            start += block.shape[1]
+        for rows in gen_batches(len(X), BATCH_ROWS):
+            blocks = [block[rows] for block in known_blocks]
+            blocks += [step.transform(X[rows, j, None]) for j, step in self.steps[len(blocks) :]]
+            np.concatenate(blocks, axis=1, out=inputs[rows])
         return inputs

@@ -92,10 +92,11 @@ class Member:
     def predict(self, X: Floats) -> Floats:
         """Each network's outputs, (2, n_rows, n_outputs), in the target's units."""
         views = self.views(self.encoder.transform(X))
-        outputs = list(map(_outputs, self.networks, views))
+        outputs: Floats = np.stack(list(map(_outputs, self.networks, views)))
         if self.target_scaler is not None:
-            outputs = list(map(self.target_scaler.inverse_transform, outputs))
-        return np.stack(outputs)
+            # Not `scale_`, which is one for a constant target and would let noise through.
+            outputs = self.target_scaler.mean_ + np.sqrt(self.target_scaler.var_) * outputs
+        return outputs
 
     def error_products(self, inputs: Floats, y: NDArray[Any], weights: Floats) -> Floats:
         """The weighted inner products of the two networks' residuals, (2, 2)."""

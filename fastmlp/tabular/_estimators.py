@@ -1,6 +1,7 @@
 """scikit-learn's contract for the tabular ensembles."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from fastmlp._classifier import MLPClassifier
 from fastmlp._labels import encode, find_classes
 from fastmlp._regressor import MLPRegressor
 from fastmlp.tabular._columns import TableReader, column_names, split_columns
-from fastmlp.tabular._encoding import Floats, TableEncoder
+from fastmlp.tabular._encoding import BATCH_ROWS, Floats, TableEncoder
 from fastmlp.tabular._ensemble import (
     Member,
     best_blend,
@@ -34,7 +35,6 @@ from fastmlp.tabular._ensemble import (
     validation_masks,
 )
 
-_PREDICT_ROWS = 16_384  # encoded at a time
 _SEED_LIMIT = 2**31 - 1
 
 
@@ -104,16 +104,17 @@ class _TabularEnsemble(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignor
         weights = _check_weights(sample_weight, len(targets))
         targets, weights, fitted = self._read_targets(targets, weights)
 
+        if not (kept := weights > 0).all():
+            columns = [replace(column, values=column.values[kept]) for column in columns]
         reader = TableReader(columns)
-        kept = weights > 0
-        table, targets, weights = reader.read(columns)[kept], targets[kept], weights[kept]
+        table, targets, weights = reader.read(columns), targets[kept], weights[kept]
         weights /= weights.mean()
         strata = targets if is_classifier(self) else np.zeros(len(targets), dtype=np.intp)
-        fitted |= {"_reader": reader, "_names": column_names(X), "column_kinds_": reader.kinds}
-        # On a blank estimator, so that a failed fit leaves this one as it was.
-        blank = BaseEstimator()
-        validate_data(blank, X, skip_check_array=True)
-        fitted |= vars(blank)
+        names = column_names(X)
+        fitted |= {"_reader": reader, "_names": names, "column_kinds_": reader.kinds}
+        fitted["n_features_in_"] = len(columns)
+        if names is not None and all(isinstance(name, str) for name in names):
+            fitted["feature_names_in_"] = np.array(names, dtype=object)
 
         context = self._init_callback_context(max_subtasks=self.n_splits)
         context.call_on_fit_task_begin(estimator=self, X=X, y=y)
@@ -162,7 +163,7 @@ class _TabularEnsemble(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignor
             member.target_scaler = StandardScaler().set_output(transform="default")
             member.target_scaler.fit(y[train, None], sample_weight=weights[train])
             y = member.target_scaler.transform(y[:, None])[:, 0]
-        inputs = encoder.fit_transform(table[train], y[train], weights[train])
+        inputs = encoder.fit_transform(table[train], y[train])
         if not held.any():  # one row per class: the training rows have to pick the epoch
             held = train
         held_inputs = encoder.transform(table[held])
@@ -204,7 +205,7 @@ class _TabularEnsemble(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignor
             validate_data(self, X, skip_check_array=True, reset=False)
         table = self._reader.read(columns)
         chunks = []
-        for rows in gen_batches(len(table), _PREDICT_ROWS):
+        for rows in gen_batches(len(table), BATCH_ROWS):
             total = sum(member.predict(table[rows]) for member in self._members)
             chunks.append(np.einsum("a,aro->ro", self.blend_ / len(self._members), total))
         return np.concatenate(chunks)
