@@ -41,3 +41,13 @@ def test_split(split, layout, products, settings):
         results.append(train(network, fastmlp.SGD(0.01), split, layout))
         np.testing.assert_equal(results[-1], results[0])
     assert_close(results[0], train(twin, reference.SGD(0.01), split, layout), "float64")
+
+
+@pytest.mark.parametrize("features", [8, 16, 48])
+@pytest.mark.parametrize("units", [1, 2, 3, 9])
+@pytest.mark.parametrize("products", ["sparse"], indirect=True)
+def test_rows_without_padding_meet_the_last_weights(features, units, products, isa, dtype):
+    """The last weights start inside a vector of inputs. AddressSanitizer sees a read past it."""
+    network, twin = twins([features, units], dtype)
+    X, _ = make_data(2, [features, units], density=0.7)
+    assert_close([network.predict(X)], [twin.predict(X)], dtype)

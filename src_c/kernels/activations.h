@@ -89,7 +89,8 @@ INLINE void activate_as(const fm_activation kind, fm_block block, const fm_activ
     real *const values = block.data, *const gate = how->gate, *const slope_gate = how->slope_gate;
     const real *const slopes = how->slopes;
     const ptrdiff_t last = (block.cols - 1) / LANES * LANES;
-    const vec last_slopes = kind == FM_PRELU ? load_some(slopes + last, block.cols - last) : splat(0);
+    const vec last_slopes =
+        kind == FM_PRELU ? load_some(slopes + last, block.cols - last) : splat(0);
     for (ptrdiff_t row = 0; row < block.rows * block.ld; row += block.ld)
         for (ptrdiff_t j = 0; j <= last; j += LANES) {
             const vec z = load(values + row + j);

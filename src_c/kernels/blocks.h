@@ -114,7 +114,8 @@ static void multiply(fm_block block, const void *factors) {
     for (ptrdiff_t i = 0; i < block.rows; i++) {
         real *const row = row_of(block, i);
         const real *const by = (const real *)factors + i * block.ld;
-        for (ptrdiff_t j = 0; j < block.cols; j += LANES) store(row + j, load(row + j) * load(by + j));
+        for (ptrdiff_t j = 0; j < block.cols; j += LANES)
+            store(row + j, load(row + j) * load(by + j));
     }
 }
 

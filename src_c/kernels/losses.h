@@ -66,7 +66,8 @@ static void argmax(fm_block block, ptrdiff_t *columns) {
         const vec peak = splat(seal_row(row, block.cols));
         ptrdiff_t best = 0;
         for (ptrdiff_t j = (block.cols - 1) / LANES * LANES; j >= 0; j -= LANES) {
-            const uint64_t hits = all_lanes ^ nonzero_lanes(only_if(load(row + j) < peak, splat(1)));
+            const vec below_peak = only_if(load(row + j) < peak, splat(1));
+            const uint64_t hits = all_lanes ^ nonzero_lanes(below_peak);
             const ptrdiff_t hit = j + lowest_bit(hits | (all_lanes + 1));
             best = hits ? hit : best;
         }

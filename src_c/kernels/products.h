@@ -11,15 +11,17 @@
 
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
 
-/* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, k <= 64). */
-static void find_nonzeros(const panel *p, uint64_t *nonzeros) {
+/* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, k). Contiguous rows begin `skew`
+ * lanes into a vector, and are read from its start so as to end within their padding.
+ * skew + k <= 64. */
+static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
     if (p->a_step == 1) {
         for (ptrdiff_t i = 0; i < p->m; i++) {
-            const real *const row = p->a + i * p->a_row;
+            const real *const row = p->a + i * p->a_row - skew;
             uint64_t bits = 0;
             UNROLL for (int k = 0; k < SPARSE_DEPTH; k += LANES)
-                if (k < p->k) bits |= nonzero_lanes(load(row + k)) << k;
-            nonzeros[i] = bits & low_bits(p->k);
+                if (k < skew + p->k) bits |= nonzero_lanes(load(row + k)) << k;
+            nonzeros[i] = bits >> skew & low_bits(p->k);
         }
         return;
     }
@@ -32,7 +34,8 @@ static void find_nonzeros(const panel *p, uint64_t *nonzeros) {
                 bits |= bits_if(load(p->a + k * p->a_step + i) != splat(0), bit);
             real_bits lanes[LANES];
             memcpy(lanes, &bits, sizeof bits);
-            for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
+            for (int lane = 0; lane < LANES; lane++)
+                nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
         }
     }
 }
@@ -62,7 +65,8 @@ static void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff
         for (ptrdiff_t next = 0; next < k; next += LANES) {
             const ptrdiff_t i = MIN(next, k - LANES);
             vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++) square[r] = load(from + MIN(j + r, n - 1) * ld + i);
+            UNROLL for (int r = 0; r < LANES; r++)
+                square[r] = load(from + MIN(j + r, n - 1) * ld + i);
             transpose(square);
             UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
         }
@@ -132,7 +136,8 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
                 p.k = MIN((ptrdiff_t)(sparse ? SPARSE_DEPTH : DENSE_DEPTH),
                           (packed ? job->k : in_place) - depth);
                 p.a = (const real *)job->a + top * job->a_row + depth * job->a_step;
-                if (sparse) find_nonzeros(&p, nonzeros);
+                /* Only the few rows after `in_place` can start inside a vector. */
+                if (sparse) find_nonzeros(&p, (int)((size_t)depth % LANES), nonzeros);
                 multiply_block(job, sparse, p, top, depth, left, MIN(left + width, job->n), packed);
             }
 }

@@ -55,20 +55,23 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
                 UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, row[v], sums[r][v]);
             }
         }
-        UNROLL for (int r = 0; r < height; r++) store_row(vectors, &p, MIN(top + r, p.m - 1), sums[r]);
+        UNROLL for (int r = 0; r < height; r++)
+            store_row(vectors, &p, MIN(top + r, p.m - 1), sums[r]);
     }
 }
 
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
     IN_REGISTER(row);
-    UNROLL for (int v = 0; v < vectors; v++) sums[v] = fmadd(splat(x), load(row + v * LANES), sums[v]);
+    UNROLL for (int v = 0; v < vectors; v++)
+        sums[v] = fmadd(splat(x), load(row + v * LANES), sums[v]);
 }
 
 /* One row of C at a time, visiting only the non-zeros of A. */
 INLINE void sparse_tiles_of(const int vectors, const panel p) {
     for (ptrdiff_t i = 0; i < p.m; i++) {
         vec sums[ROW_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) sums[v] = load(p.start + i * p.ld_start + v * LANES);
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums[v] = load(p.start + i * p.ld_start + v * LANES);
         if (p.starts) {
             for (int64_t at = p.starts[i]; at < p.starts[i + 1]; at++) {
                 const ptrdiff_t k = p.indices[at];

@@ -157,7 +157,8 @@ INLINE vec choose(mask where, vec yes, vec no) {
 INLINE real first_lane(vec x) { return x[0]; }
 #define CONVERTING_LOAD(name, type) \
     INLINE vec name(const type *from) { \
-        typedef type lanes __attribute__((vector_size(LANES * sizeof(type)), aligned(sizeof(type)))); \
+        typedef type lanes \
+            __attribute__((vector_size(LANES * sizeof(type)), aligned(sizeof(type)))); \
         return __builtin_convertvector(*(const lanes *)from, vec); \
     }
 #endif
