@@ -20,7 +20,7 @@ from fastmlp._arrays import as_matrix
 from fastmlp._dataset import Dataset, Holdout
 from fastmlp._engine.inference import predict
 from fastmlp._engine.rows import SOURCE_DTYPES, is_readable
-from fastmlp._fitting import train
+from fastmlp._fitting import reseed, train
 from fastmlp._network import Network
 from fastmlp._parameters import ParameterCheck
 from fastmlp._portable import PortableMixin
@@ -181,6 +181,26 @@ class BaseMLP(PortableMixin, CallbackSupportMixin, BaseEstimator, ABC):  # type:
             )
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. On a fitted model they count from the next call.
+
+        Parameters
+        ----------
+        **params
+            New values, by the names of the constructor's parameters.
+
+        Returns
+        -------
+        self
+        """
+        before = self.random_state
+        super().set_params(**params)
+        # Training notices a new integer itself, but cannot tell one stream from another.
+        is_stream = isinstance(self.random_state, np.random.RandomState | None)
+        if is_stream and self.random_state is not before and "_progress" in vars(self):
+            reseed(self)
+        return self
+
     def _partial_fit(
         self, X: Data, y: Data, sample_weight: ArrayLike | None, classes: ArrayLike | None = None
     ) -> Self:
@@ -231,9 +251,14 @@ class BaseMLP(PortableMixin, CallbackSupportMixin, BaseEstimator, ABC):  # type:
         return network
 
     def _check_outputs(self) -> None:
-        if not len(self.intercepts_) or len(self.intercepts_[-1]) != self.n_outputs_:
+        units = len(self.intercepts_[-1]) if len(self.intercepts_) else 0
+        try:
+            expected = self.n_outputs_
+        except AttributeError:  # assembled by hand; scikit-learn's regressor predicts without it
+            expected = self.n_outputs_ = units
+        if units != expected:
             raise ValueError(
-                f"The last of coefs_ and intercepts_ must have n_outputs_={self.n_outputs_} units."
+                f"The last of coefs_ and intercepts_ must have n_outputs_={expected} units."
             )
 
     def _fitted_matrix(self, X: Data) -> Data:

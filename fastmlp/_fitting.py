@@ -1,6 +1,7 @@
 """The course of one fit or partial_fit: check the data, start or resume, solve, or roll back."""
 
 import copy
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -139,10 +140,21 @@ def as_dataset(model: "BaseMLP", given: Given, matrix: Data, y: Array) -> Datase
     return Dataset(X, y, Rows(matrix), model._encode(y), as_weights(given[2], len(y)))
 
 
-def new_progress(model: "BaseMLP") -> Progress:
+def stream_of(model: "BaseMLP") -> tuple[np.random.RandomState, int | None]:
+    """Return the stream that random_state stands for, and its integer seed if it has one."""
     seed = int(model.random_state) if isinstance(model.random_state, Integral) else None
-    model._progress = Progress(check_random_state(model.random_state), seed)
+    return check_random_state(model.random_state), seed
+
+
+def new_progress(model: "BaseMLP") -> Progress:
+    model._progress = Progress(*stream_of(model))
     return model._progress
+
+
+def reseed(model: "BaseMLP") -> None:
+    """Draw from a new random_state, but keep the optimiser, schedule and validation rows."""
+    random, seed = stream_of(model)
+    model._progress = replace(model._progress, random=random, seed=seed)
 
 
 def empty_history() -> dict[str, Any]:
@@ -179,8 +191,7 @@ def resume(model: "BaseMLP") -> Progress:
         state.update(empty_history() | state)
         new_progress(model)
     elif model.random_state != model._progress.seed and isinstance(model.random_state, Integral):
-        optimizer = model._progress.optimizer
-        new_progress(model).optimizer = optimizer
+        reseed(model)
     if type(model.coefs_) is not list or type(model.intercepts_) is not list:
         model.coefs_, model.intercepts_ = list(model.coefs_), list(model.intercepts_)
     state["n_layers_"] = len(sizes) + 2

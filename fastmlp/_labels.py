@@ -8,10 +8,18 @@ from fastmlp._arrays import as_finite, well_formed
 from fastmlp._typing import Array, Data
 
 
+def as_dense(y: Data) -> Array:
+    """Return a sparse y as an array, with one byte for each entry of an indicator matrix."""
+    y = well_formed(well_formed(y).tocsr())
+    if y.ndim == 2 and y.shape[1] > 1 and y.has_canonical_format and (y.data == 1).all():
+        y = sparse.csr_array((np.ones(len(y.data), np.int8), y.indices, y.indptr), y.shape)
+    return np.asarray(y.toarray())
+
+
 def as_targets(y: Data) -> Array:
     """Return y as a 1-D array, or a 2-D one with several columns."""
     if type(y) is not np.ndarray:
-        y = well_formed(well_formed(y).tocsr()).toarray() if sparse.issparse(y) else np.asarray(y)
+        y = as_dense(y) if sparse.issparse(y) else np.asarray(y)
     if y.ndim == 1 or (y.ndim == 2 and y.shape[1] > 1):
         return np.asarray(y)
     column_or_1d(np.empty(y.shape, bool), warn=True)  # warns of one column, refuses other shapes
@@ -20,6 +28,8 @@ def as_targets(y: Data) -> Array:
 
 def as_indicators(y: Array) -> Array:
     """Return a multilabel target as (rows, labels) booleans."""
+    if y.dtype.kind in "biu" and y.itemsize == 1 and y.view(np.uint8).max() <= 1:
+        return np.ascontiguousarray(y).view(bool)
     values = y if y.dtype.kind in "biu" else as_finite(y, np.float64, "A 2-D y")
     indicators = np.ascontiguousarray(values == 1)
     if np.count_nonzero(values) != np.count_nonzero(indicators):

@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from models import assert_identical, classifier, regressor, task, weights
+from sklearn.neural_network import MLPRegressor
 
 from fastmlp import reference
 
@@ -74,8 +75,9 @@ def test_warm_fits_keep_the_validation_rows(seed):
     model = classifier(early_stopping=True, warm_start=True, scoring=scoring, random_state=seed)
     for _ in range(3):
         model.fit(X, labels > 0)
+    model.set_params(random_state=1).fit(X, labels > 0)
     assert len(seen) == 1
-    assert len(model.validation_scores_) == 9
+    assert len(model.validation_scores_) == 12
 
 
 @pytest.mark.parametrize("first_solver", ["sgd", "adam", "lbfgs"])
@@ -85,6 +87,29 @@ def test_new_parameters_take_effect(first_solver):
     model.set_params(solver="sgd", momentum=0, learning_rate_init=0.03, alpha=2, batch_size=25)
     twin.train_epoch(X, target, reference.SGD(0.03, 0), 25)
     np.testing.assert_allclose(model.partial_fit(X, target).predict(X), twin.predict(X).ravel())
+
+
+@pytest.mark.parametrize("method", ["partial_fit", "fit"])
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_new_random_state_takes_effect(method, pickled):
+    def carry_on(seed):
+        model = regressor(warm_start=True).fit(X, target).set_params(random_state=seed)
+        model = pickle.loads(pickle.dumps(model)) if pickled else model
+        for _ in range(2):
+            getattr(model.set_params(**model.get_params()), method)(X, target)
+        return model
+
+    assert_identical(carry_on(np.random.RandomState(5)), carry_on(5))
+    assert carry_on(5).loss_ != carry_on(0).loss_
+
+
+def test_a_regressor_assembled_by_hand_predicts_as_in_scikit_learn():
+    source, predictions = regressor().fit(X, target), []
+    for model in (regressor(), MLPRegressor()):
+        for name in ("coefs_", "intercepts_", "n_layers_", "out_activation_"):
+            setattr(model, name, getattr(source, name))
+        predictions.append(model.predict(X))
+    np.testing.assert_allclose(*predictions, strict=True)
 
 
 def test_early_stopping_switches_on_and_off():

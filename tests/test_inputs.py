@@ -11,6 +11,7 @@ from models import assert_identical, classifier, regressor, task, weights
 from scipy import sparse
 
 from fastmlp import SGD, Network
+from fastmlp._labels import as_targets
 
 _, labels, target = task()
 X = np.random.default_rng(0).integers(2, size=(60, 4)).astype(float)  # exact in every dtype
@@ -147,3 +148,21 @@ def test_predicting_more_than_2_to_the_31_elements():
     model = regressor(hidden_layer_sizes=(), batch_size=3).fit(rows, [0, 1, 2])
     predicted = model.predict(np.broadcast_to(rows[2], (2**19 + 1, 2**12)))
     np.testing.assert_allclose(predicted, model.predict(rows)[2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("make", [classifier, regressor])
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array, np.int8, np.bool_])
+def test_indicator_targets(make, form):
+    y = (np.random.default_rng(0).random((len(X), 3)) < 0.4).astype(float)
+    assert_identical(make().fit(X, form(y)), make().fit(X, y))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.int8])
+@pytest.mark.parametrize("value", [2, -1])
+def test_other_values_are_no_indicators(form, value):
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        classifier().fit(X, form(np.eye(len(X), 3) * value))
+
+
+def test_sparse_indicators_take_one_byte_each():
+    assert as_targets(sparse.eye_array(50, format="csr")).nbytes == 50 * 50
