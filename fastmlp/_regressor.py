@@ -106,10 +106,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     def _default_score(self, holdout: Holdout) -> float:
         """Return R², averaged over outputs. A constant output scores 1 if matched, else 0."""
-        data, y, weights = holdout.data, holdout.targets.astype(np.float64), holdout.weights
-        predicted = holdout.network._infer(data.rows, OUTPUTS, order=data.order)
-        error = np.average((y - predicted) ** 2, axis=0, weights=weights)
-        spread = np.average((y - np.average(y, 0, weights)) ** 2, axis=0, weights=weights)
+        data, y = holdout.data, holdout.targets
+        weights = np.ones(len(y)) if holdout.weights is None else holdout.weights
+        # einsum sums in float64 without a float64 copy, and one buffer serves both differences.
+        gaps = holdout.network._infer(data.rows, OUTPUTS, order=data.order)
+        gaps -= y
+        error = np.einsum("i,ij,ij->j", weights, gaps, gaps)
+        np.subtract(y, np.einsum("i,ij->j", weights, y) / weights.sum(), out=gaps)
+        spread = np.einsum("i,ij,ij->j", weights, gaps, gaps)
         return float(1 - np.divide(error, spread, out=np.sign(error), where=spread != 0).mean())
 
     def _output_gradient(self, outputs: Array, output: int | None) -> Array:
