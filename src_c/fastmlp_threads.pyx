@@ -20,7 +20,7 @@ cdef extern from "pool.h" nogil:
     int64_t fm_nanoseconds()
 
 cdef double MIN_NS_TO_WAKE = 100e3  # a sleeping worker takes tens of microseconds to arrive
-cdef double MIN_NS_TO_RECOUNT = 5e6  # counting cores reads several files
+cdef double MIN_NS_TO_RECOUNT = 20e6  # counting cores reads several files
 
 cdef int cores = 0  # as last counted
 cdef int limit = FM_MAX_THREADS  # from threadpoolctl
