@@ -7,11 +7,14 @@ i7-2600K. This takes several minutes; pass a number to run fewer epochs.
 import math
 import sys
 import time
+import warnings
 
 from mnist_data import load_mnist
+from sklearn.exceptions import ConvergenceWarning
 
 from fastmlp import MLPClassifier
 
+warnings.simplefilter("ignore", ConvergenceWarning)  # the tutorial runs every epoch
 X, y = load_mnist()
 model = MLPClassifier(
     (500,),
