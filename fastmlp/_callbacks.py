@@ -12,15 +12,13 @@ class Reporter:
     """One task for the fit, with a subtask for each epoch or L-BFGS iteration."""
 
     def __init__(self, model: "BaseMLP", data: Dataset, iterations: int) -> None:
-        self.model = model
+        self.model, weights = model, data.select(data.weights)
         # Callables are evaluated only if a callback asks for their value.
         self.arguments = {
             "estimator": model,
             "X": lambda: data.select(data.X),
             "y": lambda: data.select(data.y),
-            "metadata": lambda: (
-                {} if data.weights is None else {"sample_weight": data.select(data.weights)}
-            ),
+            "metadata": {} if weights is None else {"sample_weight": weights},
             "reconstruction_attributes": self.weights_now,
         }
         self.fit = model._init_callback_context(max_subtasks=iterations)

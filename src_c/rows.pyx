@@ -98,9 +98,9 @@ cdef class Rows:
     cdef bind_sparse(self, X):
         cdef Matrix* matrix = &self.matrix
         cdef Py_ssize_t row
-        cdef cnp.ndarray values = np.require(X.data, X.dtype.newbyteorder("="), "CA").ravel()
-        cdef cnp.ndarray starts = np.require(X.indptr, requirements="CA")
-        cdef cnp.ndarray columns = np.require(X.indices, requirements="CA")
+        cdef cnp.ndarray values = np.require(X.data, X.dtype.newbyteorder("="), ["C", "A"]).ravel()
+        cdef cnp.ndarray starts = np.require(X.indptr, requirements=["C", "A"])
+        cdef cnp.ndarray columns = np.require(X.indices, requirements=["C", "A"])
         self.arrays = values, starts, columns
         matrix.rows, matrix.cols = X.shape
         matrix.sparse = True

@@ -1,9 +1,11 @@
 """Small seeded tasks and estimators, and exact comparison of fitted ones."""
 
+import inspect
 import subprocess
 import sys
 
 import numpy as np
+from sklearn.callback import ScoringMonitor
 
 from fastmlp import MLPClassifier, MLPRegressor
 
@@ -41,3 +43,15 @@ def run_python(code, env=None):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+# scikit-learn 1.10 renamed ScoringMonitor's parameter and the attribute of its log.
+SPLITS_SCORES = "scoring_train" in inspect.signature(ScoringMonitor).parameters
+
+
+def monitor_of(scoring):
+    return ScoringMonitor(**{"scoring_train" if SPLITS_SCORES else "scoring": scoring})
+
+
+def scores_of(log):
+    return log.train_scores if SPLITS_SCORES else log.data

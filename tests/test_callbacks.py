@@ -4,8 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from models import assert_identical, classifier, regressor, task
-from sklearn.callback import ProgressBar, ScoringMonitor
+from models import assert_identical, classifier, monitor_of, regressor, scores_of, task
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,7 +14,7 @@ X, labels, target = task()
 solvers = pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     def __init__(self, iterations):
         self.iterations, self.events, self.models = iterations, [], []
 
@@ -55,7 +55,7 @@ def test_each_iterations_model_is_a_snapshot(solver):
 @solvers
 @pytest.mark.parametrize("row_weights", [None, np.linspace(0, 2, 60)])
 def test_scoring_monitor(solver, row_weights):
-    monitor = ScoringMonitor(scoring="r2")
+    monitor = monitor_of("r2")
     regressor(solver=solver).set_callbacks(monitor).fit(X, target, row_weights)
     expected = [
         regressor(solver=solver, max_iter=count)
@@ -63,13 +63,13 @@ def test_scoring_monitor(solver, row_weights):
         .score(X, target, row_weights)
         for count in (3, 1, 2, 3)  # the whole fit comes first
     ]
-    assert [row["r2"] for row in monitor.get_logs().data] == pytest.approx(expected)
+    assert [row["r2"] for row in scores_of(monitor.get_logs())] == pytest.approx(expected)
 
 
 def test_a_monitors_scorer_need_not_take_weights():
-    monitor = ScoringMonitor(scoring={"rows": lambda model, X, y: len(y)})
+    monitor = monitor_of({"rows": lambda model, X, y: len(y)})
     classifier(early_stopping=True).set_callbacks(monitor).fit(X, labels)
-    assert [row["rows"] for row in monitor.get_logs().data] == [54] * 4
+    assert [row["rows"] for row in scores_of(monitor.get_logs())] == [54] * 4
 
 
 def test_progress_bar(capsys):
@@ -87,12 +87,12 @@ def test_partial_fit_and_pickle():
 
 
 def test_inside_a_pipeline_and_a_search(capsys):
-    monitor = ScoringMonitor(scoring="accuracy")
+    monitor = monitor_of("accuracy")
     model = classifier(max_iter=9).set_callbacks(StopAfter(2), monitor)
     pipeline = make_pipeline(StandardScaler(), model)
     search = GridSearchCV(pipeline, {"mlpclassifier__alpha": [0, 1]}, cv=2, error_score="raise")
     search.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(X, labels)
     best = search.best_estimator_[-1]
     assert (best.n_iter_, best.stop_reason_) == (2, "callback")
-    assert sum(row["task_name"] == "iteration" for row in monitor.get_logs().data) == 5 * 2
+    assert sum(row["task_name"] == "iteration" for row in scores_of(monitor.get_logs())) == 5 * 2
     assert "MLPClassifier" in capsys.readouterr().out

@@ -1,7 +1,7 @@
 """The code in docstrings, docs and examples runs, and prints what it promises."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 import runpy
@@ -12,7 +12,12 @@ import pytest
 import fastmlp
 
 ROOT = Path(__file__).parents[1]
-MODULES = [found.name for found in pkgutil.walk_packages(fastmlp.__path__, "fastmlp.")]
+HAS_ONNX = importlib.util.find_spec("skl2onnx") is not None
+MODULES = [
+    found.name
+    for found in pkgutil.walk_packages(fastmlp.__path__, "fastmlp.")
+    if HAS_ONNX or "onnx" not in found.name
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -34,7 +39,8 @@ def test_docstring_examples():
     ids=lambda p: p.name,
 )
 def test_code_in_page_runs(page):
-    exec("\n".join(PYTHON_BLOCK.findall(page.read_text("utf-8"))), {"__name__": page.stem})
+    blocks = PYTHON_BLOCK.findall(page.read_text("utf-8"))
+    exec("\n".join(b for b in blocks if HAS_ONNX or "onnx" not in b), {"__name__": page.stem})
 
 
 def figures(example, pattern, capsys):

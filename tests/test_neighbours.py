@@ -71,7 +71,8 @@ def test_halving_searches(cls, resource):
             model, grid, resource=resource, min_resources=low, max_resources=high, factor=2, cv=2,
             random_state=0, error_score="raise",
         )  # fmt: skip
-        return search.fit(X, y).cv_results_["mean_test_score"]
+        search.fit(X, y)  # from scikit-learn 1.10, cv_results_ holds only the last round
+        return getattr(search, "all_cv_results_", search.cv_results_)["mean_test_score"]
 
     assert_agree("regression", use)
 

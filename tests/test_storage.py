@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from models import monitor_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import NotFittedError
@@ -197,10 +198,10 @@ def test_what_a_file_cannot_hold_is_refused_but_pickles(path):
 def test_pickles_keep_callbacks_and_metadata_requests_and_files_warn(path):
     with sklearn.config_context(enable_metadata_routing=True):
         model = estimator("binary").set_fit_request(sample_weight="w")
-    model.set_callbacks(ScoringMonitor(scoring="accuracy"))
+    model.set_callbacks(monitor_of("accuracy"))
     unfitted = pickle.loads(pickle.dumps(model))
     assert unfitted.get_params() == model.get_params()
-    assert unfitted.get_metadata_routing().fit.requests["sample_weight"] == "w"
+    assert unfitted.get_metadata_routing().consumes("fit", ["w", "sample_weight"]) == {"w"}
     assert [type(callback) for callback in unfitted._skl_callbacks] == [ScoringMonitor]
     with pytest.warns(UserWarning, match="leaves out .*callbacks"):
         model.fit(X, TARGETS["binary"]).save(path)

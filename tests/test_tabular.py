@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from models import monitor_of, scores_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from sklearn import config_context
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import ProgressBar
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -201,12 +202,12 @@ def test_rows_of_weight_zero_reach_no_encoder():
 
 
 def test_progress_is_reported(capsys):
-    monitor = ScoringMonitor(scoring="r2")
+    monitor = monitor_of("r2")
     model = regressor(n_splits=2, verbose=True).set_callbacks(ProgressBar(), monitor)
     X, y = messy_table(50, 0)
     model.fit(X, y)
     printed = capsys.readouterr().out
     assert "Split 2 of 2" in printed
     assert "100%" in printed
-    scores = [entry["r2"] for entry in monitor.get_logs().data]
+    scores = [entry["r2"] for entry in scores_of(monitor.get_logs())]
     assert pytest.approx(model.score(X, y)) in scores
