@@ -34,7 +34,7 @@ class _ReferenceModel:
             self.optimizer = reference.Adam(learning_rate=rate)
         else:
             self.optimizer = reference.SGD(rate, momentum=settings["momentum"], nesterov=True)
-        for order in self.workload.epoch_orders(random_state):
+        for order in self.workload.epoch_orders(random_state, len(y)):
             self.partial_fit(X, y[:, None].astype(X.dtype) if regression else y, order)
         return self
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import neural_network
+from sklearn.callback import FitCallback
 
 from . import data
 
@@ -98,9 +99,11 @@ class Workload:
             intercepts.append(random_state.uniform(-bound, bound, shape[1]).astype(self.dtype))
         return coefs, intercepts
 
-    def epoch_orders(self, random_state: np.random.RandomState) -> Iterator[np.ndarray]:
+    def epoch_orders(
+        self, random_state: np.random.RandomState, rows: int | None = None
+    ) -> Iterator[np.ndarray]:
         """Yield each epoch's row order; after `initial_weights`, these are the estimators' own."""
-        order = np.arange(len(self.load()[1]))
+        order = np.arange(rows or len(self.load()[1]))
         for _ in range(self.settings["max_iter"]):
             order = order[random_state.permutation(len(order))]
             yield order
@@ -162,7 +165,7 @@ PARTIAL_FIT_ROWS = [1, 32]
 PRODUCT_PATHS = ["auto", "blas", "dense", "sparse"]
 
 
-class _IdleCallback:
+class _IdleCallback(FitCallback):
     """Does nothing, so that only the cost of calling back is measured."""
 
     def setup(self, estimator: Any, context: Any) -> None: ...
