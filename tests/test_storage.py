@@ -201,7 +201,7 @@ def test_pickles_keep_callbacks_and_metadata_requests_and_files_warn(path):
     model.set_callbacks(monitor_of("accuracy"))
     unfitted = pickle.loads(pickle.dumps(model))
     assert unfitted.get_params() == model.get_params()
-    assert unfitted.get_metadata_routing().consumes("fit", ["w", "sample_weight"]) == {"w"}
+    assert unfitted.get_metadata_routing().consumes("fit", ["w", "other"]) == {"w"}
     assert [type(callback) for callback in unfitted._skl_callbacks] == [ScoringMonitor]
     with pytest.warns(UserWarning, match="leaves out .*callbacks"):
         model.fit(X, TARGETS["binary"]).save(path)
