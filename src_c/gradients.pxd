@@ -39,3 +39,6 @@ cdef void sum_gradient(
     fm_block out, bint accumulate) noexcept nogil
 cdef double apply_step(
     const Net* net, const Tile* tile, const Step* step, fm_block sums) noexcept nogil
+cdef double step_on_batch(
+    const Net* net, const Tile* tile, const Step* step, const Batch* batch, Py_ssize_t rows,
+    const Scratch* scratch, fm_block sums) noexcept nogil

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport FM_B_PADDED, FM_PAD_BYTES, fm_parameters, fm_product
 from fastmlp._engine.layers cimport Layer, even_part, padded
-from fastmlp._engine.products cimport multiply
+from fastmlp._engine.products cimport multiply, suits_fused_update
 from fastmlp._engine.workspace cimport Level
 
 cdef enum:
@@ -98,27 +98,17 @@ cdef class Tiling:
         return 0
 
 
-cdef void sum_gradient(
-    const Net* net, const Tile* tile, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
-    fm_block out, bint accumulate,
+cdef inline fm_product gradient_product(
+    const Net* net, const Tile* tile, const Batch* batch, Py_ssize_t rows
 ) noexcept nogil:
-    """out (+)= the tile's gradient, summed over the batch's first `rows` rows."""
+    """The operands of the gradient of a tile of coefs, summed over the batch's first rows."""
     cdef:
         const Level* inputs = &batch.levels[tile.layer]
         const Level* level = inputs + 1
         Py_ssize_t left = tile.left * net.itemsize
-        char* terms
         fm_product job
-    if tile.role == INTERCEPT or tile.role == SLOPE:
-        terms = (level.slope_gates if tile.role == SLOPE else level.deltas) + left
-        net.backend.kernels.sum_rows(
-            out.data, fm_block(terms, rows, tile.cols, level.ld), accumulate
-        )
-        return
-
     memset(&job, 0, sizeof(job))
-    job.m, job.n, job.k, job.c, job.ldc = tile.rows, tile.cols, rows, out.data, out.ld
-    job.a_row, job.b_layout, job.accumulate, job.pack = 1, FM_B_PADDED, accumulate, scratch.pack
+    job.m, job.n, job.k, job.a_row, job.b_layout = tile.rows, tile.cols, rows, 1, FM_B_PADDED
     if tile.role == COEF_COLUMN:  # deltas.T @ inputs
         job.a, job.a_step = level.deltas, level.ld
         job.b, job.ldb = inputs.values + left, inputs.ld
@@ -129,7 +119,38 @@ cdef void sum_gradient(
             job.starts = batch.by_column.starts + tile.top
         else:
             job.a, job.a_step = inputs.values + tile.top * net.itemsize, inputs.ld
+    return job
+
+
+cdef void sum_gradient(
+    const Net* net, const Tile* tile, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
+    fm_block out, bint accumulate,
+) noexcept nogil:
+    """out (+)= the tile's gradient, summed over the batch's first `rows` rows."""
+    cdef:
+        const Level* level = &batch.levels[tile.layer + 1]
+        char* terms = level.slope_gates if tile.role == SLOPE else level.deltas
+        fm_product job
+    if tile.role == INTERCEPT or tile.role == SLOPE:
+        net.backend.kernels.sum_rows(
+            out.data, fm_block(terms + tile.left * net.itemsize, rows, tile.cols, level.ld),
+            accumulate,
+        )
+        return
+    job = gradient_product(net, tile, batch, rows)
+    job.c, job.ldc, job.accumulate, job.pack = out.data, out.ld, accumulate, scratch.pack
     multiply(&net.backend, net.layers[tile.layer].blas, &job)
+
+
+cdef inline fm_parameters parameters_of(
+    const Net* net, const Tile* tile, const Step* step
+) noexcept nogil:
+    cdef fm_parameters parameters = fm_parameters(tile.values, NULL, NULL, tile.width)
+    if step.first != NULL:
+        parameters.first = step.first + tile.flat * net.itemsize
+    if step.second != NULL:
+        parameters.second = step.second + tile.flat * net.itemsize
+    return parameters
 
 
 cdef double apply_step(
@@ -137,11 +158,22 @@ cdef double apply_step(
 ) noexcept nogil:
     """Update the tile from its summed gradient. Returns its penalty, or NaN on divergence."""
     cdef fm_update update = step.update
-    cdef fm_parameters parameters = fm_parameters(tile.values, NULL, NULL, tile.width)
-    if step.first != NULL:
-        parameters.first = step.first + tile.flat * net.itemsize
-    if step.second != NULL:
-        parameters.second = step.second + tile.flat * net.itemsize
     if tile.role == INTERCEPT or tile.role == SLOPE:
         update.l2, update.l1, update.shrink = 0, 0, 1
-    return net.backend.kernels.update(&update, parameters, sums)
+    return net.backend.kernels.update(&update, parameters_of(net, tile, step), sums)
+
+
+cdef double step_on_batch(
+    const Net* net, const Tile* tile, const Step* step, const Batch* batch, Py_ssize_t rows,
+    const Scratch* scratch, fm_block sums,
+) noexcept nogil:
+    """`sum_gradient` and `apply_step` for a whole batch, as one pass where that is faster."""
+    cdef fm_product job
+    if (tile.role == COEF or tile.role == COEF_COLUMN) and step.update.l1 == 0:
+        job = gradient_product(net, tile, batch, rows)
+        if suits_fused_update(&net.backend, &job):
+            return net.backend.kernels.update_by_product(
+                &step.update, parameters_of(net, tile, step), &job
+            )
+    sum_gradient(net, tile, batch, rows, scratch, sums, False)
+    return apply_step(net, tile, step, sums)

@@ -5,6 +5,7 @@ cdef extern from "kernels/kernels.h" nogil:
     enum:
         FM_PAD_BYTES
         FM_PACK_BYTES
+        FM_MAX_TERMS
 
     ctypedef enum fm_isa:
         FM_BASELINE
@@ -100,6 +101,8 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*pointwise_loss)(
             fm_block, const fm_loss*, void*, void*, const double*, double*) noexcept nogil
         double (*update)(const fm_update*, fm_parameters, fm_block) noexcept nogil
+        double (*update_by_product)(
+            const fm_update*, fm_parameters, const fm_product*) noexcept nogil
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil

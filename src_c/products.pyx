@@ -6,7 +6,7 @@ The choice depends on shapes, density and instruction set, never on timing or th
 from fastmlp._engine.blas cimport add_product
 from fastmlp._engine.kernels cimport (
     ALL_BLAS, ALL_DENSE, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
-    FM_BASELINE, fm_block, fm_kernels,
+    FM_BASELINE, FM_MAX_TERMS, fm_block, fm_kernels,
 )
 
 cdef enum Engine:
@@ -17,6 +17,8 @@ cdef enum Engine:
 
 cdef enum:
     FEW_ROWS = 4  # dots sum in an order of their own, which is safe as no split makes so few
+    FEW_TERMS = 6
+    MIN_FUSED_VECTORS = 8
 
 
 cdef bint suits_blas(
@@ -30,6 +32,19 @@ cdef bint suits_blas(
     if backend.isa == FM_BASELINE:
         return min(m, n, k) >= 32
     return m >= 256 and min(n, k) >= 1024
+
+
+cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noexcept nogil:
+    """Whether a gradient has so few terms that the update should sum them as it goes."""
+    cdef Py_ssize_t vectors = job.n // backend.kernels.lanes
+    if backend.products != CHOOSE_PRODUCTS or vectors < MIN_FUSED_VECTORS or job.k > FM_MAX_TERMS:
+        return False
+    if job.starts != NULL:
+        return job.starts[job.m] - job.starts[0] <= FEW_TERMS * job.m
+    # Each row looks at all k factors, which must cost little beside its vectors.
+    return job.k <= FEW_TERMS or (
+        job.k <= vectors and job.k * backend.kernels.density(job) <= FEW_TERMS
+    )
 
 
 cdef double break_even_density(const fm_kernels* kernels, const fm_product* job) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from fastmlp._engine.fastmlp_threads cimport (
     ceil_div, nanoseconds, run, threads_for_call, threads_for_phase,
 )
-from fastmlp._engine.gradients cimport apply_step, sum_gradient
+from fastmlp._engine.gradients cimport apply_step, step_on_batch, sum_gradient
 from fastmlp._engine.kernels cimport FM_ADAM, FM_PAD_BYTES, fm_block
 from fastmlp._engine.layers cimport Net, even_part, padded, width_at
 from fastmlp._engine.passes cimport (
@@ -136,6 +136,11 @@ cdef void run_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
         )
     else:
         sums = stored_block(plan, tile, 0)
+    if plan.shards == 1 and plan.finish and not plan.accumulate:
+        plan.penalties[index] = step_on_batch(
+            net, tile, &plan.step, plan.batches, plan.rows, &plan.scratch[thread], sums
+        )
+        return
     for shard in range(1, plan.shards):
         net.backend.kernels.add(
             sums, sums if shard > 1 else stored_block(plan, tile, 0),

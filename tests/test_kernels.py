@@ -13,6 +13,13 @@ VECTOR_EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33]
 # Register tiles, one-row tiles, k-blocks, pieces of columns and blocks of C, for all vector widths.
 TILE_EDGES = [23, 24, 25, 47, 48, 49, 51, 52, 53, 63, 64, 65, 103, 104, 105, 127, 128, 129]
 BLOCK_EDGES = [255, 256, 257, 511, 512, 513]
+OPTIMIZERS = [
+    ("SGD", {"momentum": 0}),
+    ("SGD", {"nesterov": False}),
+    ("SGD", {"weight_decay": 0.5}),
+    ("Adam", {"epsilon": 1e-3}),
+    ("Adam", {"epsilon": 1e-3, "beta_2": 0.9, "weight_decay": 0.5}),
+]
 
 
 @pytest.mark.usefixtures("isa", "products")
@@ -95,16 +102,7 @@ def test_losses(loss, dtype):
 
 
 @pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("SGD", {"momentum": 0}),
-        ("SGD", {"nesterov": False}),
-        ("SGD", {"weight_decay": 0.5}),
-        ("Adam", {"epsilon": 1e-3}),
-        ("Adam", {"epsilon": 1e-3, "beta_2": 0.9, "weight_decay": 0.5}),
-    ],
-)
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
 def test_optimizers(name, settings, dtype):
     for units in [*VECTOR_EDGES, 129, 257, 261, 513]:
         sizes = [3, units, 2]
@@ -114,6 +112,38 @@ def test_optimizers(name, settings, dtype):
         expected = twin.train_epoch(X, y, getattr(reference, name)(0.01, **settings), batch_size=4)
         assert_close([loss], [expected], dtype)
         assert_close(weights_of(network), weights_of(twin), dtype)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
+def test_both_sides_of_the_fused_update_thresholds(name, settings, layout, dtype):
+    widths = [(units, 3, 0.7) for units in (15, 16, 17, 31, 32, 33, *TILE_EDGES[9:], 513)]
+    terms = [(6, 1), (7, 1), (20, 0.1), (20, 0.6), (256, 0.01), (257, 0.01)]
+    for units, rows, density in widths + [(400, *pair) for pair in terms]:
+        sizes = [9, units, 1]
+        X, y = make_data(2 * rows, sizes, density=density)
+        network, twin = twins(sizes, dtype, alpha=0.1)
+        loss = network.train_epoch(layout(X), y, getattr(fastmlp, name)(0.001, **settings), rows)
+        expected = twin.train_epoch(X, y, getattr(reference, name)(0.001, **settings), rows)
+        assert_close([loss], [expected], dtype)
+        assert_close(weights_of(network), weights_of(twin), dtype)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+@pytest.mark.parametrize("units", [1, 20, 150])
+def test_an_overflowing_step_stores_nothing_that_is_not_finite(name, units, dtype):
+    huge = float(np.finfo(dtype).max) ** 0.3
+    for unit in range(units):
+        network = fastmlp.Network.from_weights(
+            [np.zeros((2, units))], [np.zeros(units)], dtype=dtype
+        )
+        with pytest.raises(ValueError, match="diverged"):
+            network.train_epoch(
+                [[huge**2.5, 1]], np.eye(units)[[unit]] * huge, getattr(fastmlp, name)(), 1
+            )
+        assert np.isfinite(network.coefs[0]).all()
 
 
 @pytest.mark.usefixtures("isa")

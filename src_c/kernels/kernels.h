@@ -11,6 +11,7 @@
 
 #define FM_PAD_BYTES 64
 #define FM_PACK_BYTES 32768
+#define FM_MAX_TERMS 256
 
 typedef enum { FM_BASELINE, FM_AVX2, FM_AVX512 } fm_isa;
 
@@ -111,6 +112,7 @@ typedef struct {
     void (*softmax_loss)(fm_block, const fm_loss *, const int32_t *, const double *, double *);
     void (*pointwise_loss)(fm_block, const fm_loss *, void *, void *, const double *, double *);
     double (*update)(const fm_update *, fm_parameters, fm_block);
+    double (*update_by_product)(const fm_update *, fm_parameters, const fm_product *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);

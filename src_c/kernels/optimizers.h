@@ -1,97 +1,169 @@
-/* One pass over a block of parameters: penalty, optimiser moments and the step. */
+/* One pass over a block of parameters: gradient, penalty, optimiser moments and the step. */
 #pragma once
 
 #include "blocks.h"
+#include "tiles.h"
 
+/* Vectors that load before any stores, and share one test for divergence. */
+#define GROUP 4
+
+/* `scale` and `l2` include the factor by which the rule first multiplies the gradient. */
 typedef struct {
-    vec scale, l2, l1, rate, shrink, momentum, fresh_1, beta_2, fresh_2, epsilon;
-    bool has_l1;
+    vec scale, l2, rate, shrink, momentum, beta_2, fresh_2, epsilon;
 } coefficients;
 
+/* A row of parameters, whose summed gradient is that of factors[t] * rows[t] over its terms. */
 typedef struct {
-    vec value, first, second, penalty;
+    real *values, *first, *second;
+    ptrdiff_t terms;
+    const real *factors, *const *rows;
+} parameter_row;
+
+typedef struct {
+    vec value[GROUP], first[GROUP], second[GROUP];
+    vec squares; /* of the old values */
+    bool finite;
 } stepped;
 
-INLINE stepped step_at(const fm_rule rule, const coefficients *c, const real *values,
-                       const real *first, const real *second, const real *sums, ptrdiff_t j) {
-    const vec w = load(values + j), pull = c->l2 * w;
-    vec g = fmadd(load(sums + j), c->scale, pull), doubled_penalty = pull * w;
-    if (c->has_l1) {
-        const vec push = c->l1 * sign(w);
-        g += push;
-        doubled_penalty = fmadd(push + push, w, doubled_penalty);
-    }
-    vec m = g, v = splat(0), move = -c->rate * g;
-    if (rule == FM_MOMENTUM || rule == FM_NESTEROV) {
-        m = fmadd(c->momentum, load(first + j), move);
-        move = rule == FM_NESTEROV ? fmadd(c->momentum, m, move) : m;
-    } else if (rule == FM_ADAM) {
-        m = fmadd(c->momentum, load(first + j), c->fresh_1 * g);
-        v = fmadd(c->beta_2, load(second + j), c->fresh_2 * g * g);
-        move = -c->rate * m / (square_root(v) + c->epsilon);
-    }
-    if (rule == FM_KEEP_GRADIENT) return (stepped){w, m, v, doubled_penalty};
-
-    /* A weight that would turn non-finite keeps its value, and poisons the penalty instead. An
-     * infinite second moment counts too: it would freeze the weight without a sign. */
-    const vec moved = fmadd(w, c->shrink, move), probe = rule == FM_ADAM ? moved + v : moved;
-    const vec poison = probe - probe;
-    return (stepped){choose(poison == splat(0), moved, w), m, v, doubled_penalty + poison};
-}
-
-INLINE void store_step(const fm_rule rule, stepped step, real *values, real *first, real *second,
-                       ptrdiff_t j) {
-    if (rule != FM_KEEP_GRADIENT) store(values + j, step.value);
-    if (rule != FM_SGD) store(first + j, step.first);
-    if (rule == FM_ADAM) store(second + j, step.second);
-}
-
-/* For rows of at least one vector. The last vector overlaps the one before it, so it is computed
- * first, from the old values, and stored last. */
-INLINE double update_as(const fm_rule rule, const coefficients c, fm_parameters p, fm_block sums) {
-    const ptrdiff_t last = sums.cols - LANES;
-    const mask repeated = lanes_below(vectors_in(sums.cols) * LANES - sums.cols);
-    vec penalty = splat(0);
-    for (ptrdiff_t i = 0; i < sums.rows; i++) {
-        real *const values = (real *)p.values + i * p.ld;
-        real *const first = rule != FM_SGD ? (real *)p.first + i * p.ld : NULL;
-        real *const second = rule == FM_ADAM ? (real *)p.second + i * p.ld : NULL;
-        const real *const row = row_of(sums, i);
-        const stepped tail = step_at(rule, &c, values, first, second, row, last);
-        for (ptrdiff_t j = 0; j < last; j += LANES) {
-            const stepped step = step_at(rule, &c, values, first, second, row, j);
-            store_step(rule, step, values, first, second, j);
-            penalty += step.penalty;
+INLINE stepped step_at(const fm_rule rule, const int vectors, const coefficients *c,
+                       const parameter_row *row, ptrdiff_t j) {
+    stepped s;
+    vec sums[GROUP], probe = splat(0);
+    UNROLL for (int v = 0; v < vectors; v++)
+        sums[v] = row->factors ? splat(0) : load(row->rows[0] + j + v * LANES);
+    for (ptrdiff_t t = 0; t < row->terms; t++)
+        add_scaled_row(vectors, sums, row->factors[t], row->rows[t] + j);
+    UNROLL for (int v = 0; v < vectors; v++, j += LANES) {
+        const vec w = load(row->values + j), g = fmadd(sums[v], c->scale, c->l2 * w);
+        const vec m = rule > FM_SGD ? fmadd(c->momentum, load(row->first + j), g) : g;
+        vec move = rule == FM_NESTEROV ? fmadd(c->momentum, m, g) : m, variance = splat(0);
+        if (rule == FM_ADAM) {
+            variance = fmadd(c->beta_2, load(row->second + j), c->fresh_2 * g * g);
+            move = c->rate * m / (square_root(variance) + c->epsilon);
         }
-        store_step(rule, tail, values, first, second, last);
-        penalty += choose(repeated, splat(0), tail.penalty);
+        s.value[v] = fmadd(w, c->shrink, move), s.first[v] = m, s.second[v] = variance;
+        s.squares = v ? fmadd(w, w, s.squares) : w * w;
+        /* An infinite second moment would freeze the weight without a sign. */
+        const vec checked = rule == FM_ADAM ? s.value[v] + variance : s.value[v];
+        probe = v ? probe + checked : checked;
     }
-    return sum_lanes(penalty) / 2;
+    s.finite = rule == FM_KEEP_GRADIENT || !nonzero_lanes(probe - probe);
+    return s;
 }
 
-static double update_rows(const fm_update *u, fm_parameters p, fm_block sums) {
+INLINE void store_step(const fm_rule rule, const int vectors, const stepped *s,
+                       const parameter_row *row, ptrdiff_t j) {
+    UNROLL for (int v = 0; v < vectors; v++, j += LANES) {
+        if (rule != FM_KEEP_GRADIENT) store(row->values + j, s->value[v]);
+        if (rule != FM_SGD) store(row->first + j, s->first[v]);
+        if (rule == FM_ADAM) store(row->second + j, s->second[v]);
+    }
+}
+
+/* Steps from j to `stop` in whole groups. Returns whether all stayed finite. */
+INLINE bool step_groups(const fm_rule rule, const int vectors, const coefficients *c,
+                        const parameter_row *row, ptrdiff_t j, ptrdiff_t stop, vec *squares) {
+    for (; j + vectors * LANES <= stop; j += vectors * LANES) {
+        const stepped s = step_at(rule, vectors, c, row, j);
+        if (!s.finite) return false;
+        store_step(rule, vectors, &s, row, j);
+        *squares += s.squares;
+    }
+    return true;
+}
+
+/* For a row of at least one vector. A last, partial vector overlaps the one before it, so it is
+ * computed first, from the old values, and stored last. */
+INLINE bool step_row(const fm_rule rule, const coefficients *c, const parameter_row *row,
+                     ptrdiff_t cols, vec *squares) {
+    const ptrdiff_t last = cols - LANES, ragged = cols % LANES;
+    stepped tail = {.finite = true};
+    if (ragged) {
+        tail = step_at(rule, 1, c, row, last);
+        *squares += choose(lanes_below(LANES - ragged), splat(0), tail.squares);
+    }
+    if (!tail.finite || !step_groups(rule, GROUP, c, row, 0, cols, squares) ||
+        !step_groups(rule, 1, c, row, cols - cols % (GROUP * LANES), cols, squares))
+        return false;
+    if (ragged) store_step(rule, 1, &tail, row, last);
+    return true;
+}
+
+/* Lists the non-zeros of A's row i with their rows of B, and returns how many there are. */
+INLINE ptrdiff_t list_terms(const fm_product *job, ptrdiff_t i, real *factors, const real **rows) {
+    const real *const a = job->a, *const b = job->b;
+    ptrdiff_t terms = 0;
+    if (job->starts)
+        for (int64_t at = job->starts[i]; at < job->starts[i + 1]; at++, terms++)
+            factors[terms] = a[at], rows[terms] = b + job->indices[at] * job->ldb;
+    else
+        for (ptrdiff_t k = 0; k < job->k; k++) {
+            const real factor = a[i * job->a_row + k * job->a_step];
+            factors[terms] = factor, rows[terms] = b + k * job->ldb;
+            terms += factor != 0;
+        }
+    return terms;
+}
+
+INLINE double update_as(const fm_rule rule, const fm_update *u, fm_parameters p, fm_block sums,
+                        const fm_product *job) {
+    const double lead = rule == FM_KEEP_GRADIENT ? 1 : rule == FM_ADAM ? 1 - u->momentum : -u->rate;
     const coefficients c = {
-        CONSTANT(u->scale), CONSTANT(u->l2), CONSTANT(u->l1), CONSTANT(u->rate),
-        CONSTANT(u->shrink), CONSTANT(u->momentum), CONSTANT(1 - u->momentum),
-        CONSTANT(u->beta_2), CONSTANT(1 - u->beta_2),
-        at_least(splat(BY_DTYPE(FLT_MIN, DBL_MIN)), CONSTANT(u->epsilon)), u->l1 != 0};
+        CONSTANT(lead * u->scale), CONSTANT(lead * u->l2), CONSTANT(-u->rate), CONSTANT(u->shrink),
+        CONSTANT(u->momentum), CONSTANT(u->beta_2),
+        CONSTANT(rule == FM_ADAM ? (1 - u->beta_2) / (lead * lead) : 0),
+        at_least(splat(BY_DTYPE(FLT_MIN, DBL_MIN)), CONSTANT(u->epsilon))};
+    real factors[FM_MAX_TERMS];
+    const real *rows[FM_MAX_TERMS];
+    vec squares = splat(0);
+    for (ptrdiff_t i = 0; i < sums.rows; i++) {
+        if (!job) rows[0] = row_of(sums, i);
+        const parameter_row row = {
+            (real *)p.values + i * p.ld, rule != FM_SGD ? (real *)p.first + i * p.ld : NULL,
+            rule == FM_ADAM ? (real *)p.second + i * p.ld : NULL,
+            job ? list_terms(job, i, factors, rows) : 0, job ? factors : NULL, rows};
+        if (!step_row(rule, &c, &row, sums.cols, &squares)) return NAN;
+    }
+    return u->l2 != 0 ? u->l2 / 2 * sum_lanes(squares) : 0;
+}
+
+INLINE double update_by_rule(const fm_update *u, fm_parameters p, fm_block sums,
+                             const fm_product *job) {
     switch (u->rule) {
-#define CASE(rule) case rule: return update_as(rule, c, p, sums);
+#define CASE(rule) case rule: return update_as(rule, u, p, sums, job);
         CASE(FM_KEEP_GRADIENT) CASE(FM_SGD) CASE(FM_MOMENTUM) CASE(FM_NESTEROV) CASE(FM_ADAM)
 #undef CASE
     }
     return 0;
 }
 
+static double update_rows(const fm_update *u, fm_parameters p, fm_block sums) {
+    return update_by_rule(u, p, sums, NULL);
+}
+
+/* Adds the L1 penalty's gradient to padded sums, and returns the penalty. */
+static double add_l1(const fm_update *u, fm_parameters p, fm_block sums) {
+    const vec push = CONSTANT(u->l1 / u->scale);
+    vec magnitudes = splat(0);
+    for (ptrdiff_t i = 0; i < sums.rows; i++)
+        for (ptrdiff_t j = 0; j < sums.cols; j += LANES) {
+            const vec w = load_some((const real *)p.values + i * p.ld + j, sums.cols - j);
+            store(row_of(sums, i) + j, fmadd(push, sign(w), load(row_of(sums, i) + j)));
+            magnitudes += absolute(w);
+        }
+    return u->l1 * sum_lanes(magnitudes);
+}
+
 /* Steps the parameters, given their summed gradients, which may be overwritten. Returns the old
- * values' penalty, or NaN if the step diverged. Whole rows run as one, and only whole rows may be
- * narrower than a vector. */
+ * values' penalty, or stops with NaN before it would store a value that is not finite. Short whole
+ * rows run as one, and only whole rows may be narrower than a vector. */
 static double update(const fm_update *u, fm_parameters p, fm_block sums) {
-    if (sums.cols == p.ld && sums.rows > 1) {
+    if (sums.cols == p.ld && sums.rows > 1 && sums.cols < 2 * GROUP * LANES) {
         if (sums.ld != sums.cols) unpad(sums, sums.data);
         sums = (fm_block){sums.data, 1, sums.rows * sums.cols, 0};
     }
-    if (sums.cols >= LANES) return update_rows(u, p, sums);
+    const double l1_penalty = u->l1 != 0 ? add_l1(u, p, sums) : 0;
+    if (sums.cols >= LANES) return l1_penalty + update_rows(u, p, sums);
 
     real copies[4][LANES] = {{0}};
     void *const originals[] = {p.values, p.first, p.second, sums.data};
@@ -102,5 +174,12 @@ static double update(const fm_update *u, fm_parameters p, fm_block sums) {
                                        (fm_block){copies[3], 1, LANES, 0});
     for (int i = u->rule == FM_KEEP_GRADIENT; i < 3; i++)
         if (originals[i]) memcpy(originals[i], copies[i], bytes);
-    return penalty;
+    return l1_penalty + penalty;
+}
+
+/* The same step along the product A B, which is never stored. B is padded and n >= LANES. A is
+ * compressed by rows, or k <= FM_MAX_TERMS. */
+static double update_by_product(const fm_update *u, fm_parameters p, const fm_product *job) {
+    const fm_product own = *job; /* so that stores cannot alias it */
+    return update_by_rule(u, p, (fm_block){NULL, own.m, own.n, 0}, &own);
 }

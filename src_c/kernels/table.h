@@ -28,6 +28,7 @@ const fm_kernels TABLE = {
     .softmax_loss = softmax_loss,
     .pointwise_loss = pointwise_loss,
     .update = update,
+    .update_by_product = update_by_product,
     .gather = gather,
     .unpad = unpad,
     .fill = fill,
