@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmlp._callbacks import Reporter
 from fastmlp._dataset import Dataset, Holdout
+from fastmlp._engine.shuffling import shuffle
 from fastmlp._network import DivergenceError, Network
 from fastmlp._optimizers import SGD, Adam, Optimizer
 from fastmlp._progress import Progress
@@ -135,7 +136,7 @@ def train_epochs(
                 if reporter:
                     reporter.begin_iteration()
                 if draw:
-                    progress.random.shuffle(shuffled)
+                    shuffle(shuffled, progress.random)
                 seed = (
                     int(progress.random.randint(2**32, dtype=np.uint32)) if model.dropout else None
                 )
