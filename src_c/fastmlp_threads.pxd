@@ -1,5 +1,8 @@
 from libc.stdint cimport int64_t, uint64_t
 
+cdef enum:
+    NS_BETWEEN_SIGNAL_CHECKS = 40_000_000
+
 ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
 
 cdef uint64_t enter() noexcept nogil

@@ -6,7 +6,9 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastmlp._engine.fastmlp_threads cimport ceil_div, enter, leave, run, threads_for_call
+from fastmlp._engine.fastmlp_threads cimport (
+    NS_BETWEEN_SIGNAL_CHECKS, ceil_div, enter, leave, run, threads_for_call,
+)
 from fastmlp._engine.kernels cimport (
     FM_BINARY_CROSS_ENTROPY, FM_EXP, FM_LOGISTIC, FM_POISSON, FM_SOFTMAX_CROSS_ENTROPY,
     fm_activate, fm_block, fm_kernels, fm_loss_kind, loss_code,
@@ -39,7 +41,6 @@ cdef enum:
     BLOCK_BYTES = 256 * 1024  # a block's values should stay in L2
     MIN_BLOCK_ROWS = 64  # but each block reads all the weights
     MAX_BLOCK_ROWS = 256
-    NS_BETWEEN_SIGNAL_CHECKS = 40_000_000
 
 cdef struct Job:
     Pass p

@@ -99,7 +99,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*softmax_loss)(
             fm_block, const fm_loss*, const int32_t*, const double*, double*) noexcept nogil
         void (*pointwise_loss)(
-            fm_block, const fm_loss*, void*, void*, const double*, double*) noexcept nogil
+            fm_block, const fm_loss*, const void*, const double*, double*) noexcept nogil
         double (*update)(const fm_update*, fm_parameters, fm_block) noexcept nogil
         double (*update_by_product)(
             const fm_update*, fm_parameters, const fm_product*) noexcept nogil

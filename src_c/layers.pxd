@@ -1,6 +1,6 @@
 cimport numpy as cnp
 
-from fastmlp._engine.kernels cimport FM_PAD_BYTES, Backend, fm_activation
+from fastmlp._engine.kernels cimport FM_IDENTITY, FM_PAD_BYTES, FM_RELU, Backend, fm_activation
 from fastmlp._engine.rows cimport Matrix
 
 cdef struct Layer:
@@ -27,6 +27,7 @@ cdef class Layers:
                     Py_ssize_t* shape) except NULL
     cdef int check_input(self, const Matrix* matrix) except -1
     cdef bint assign_blas(self, Py_ssize_t rows) noexcept
+    cdef double row_ns(self, const Matrix* matrix) noexcept
     cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept
 
 
@@ -42,6 +43,11 @@ cdef inline Py_ssize_t width_at(const Net* net, Py_ssize_t level) noexcept nogil
 
 cdef inline Py_ssize_t slabs_of(const Layer* layer) noexcept nogil:
     return (layer.fan_in + layer.slab - 1) // layer.slab if layer.slab else 1
+
+
+cdef inline bint has_gates(const Net* net, double dropout) noexcept nogil:
+    """Whether hidden units need a pass of their own, which notes their derivatives."""
+    return dropout > 0 or (net.activation != FM_IDENTITY and net.activation != FM_RELU)
 
 
 cdef inline Py_ssize_t even_part(Py_ssize_t units, Py_ssize_t about) noexcept nogil:

@@ -112,11 +112,14 @@ cdef class Layers:
             any_layer |= layer.blas
         return any_layer
 
-    cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept:
-        """A rough time for one thread's forward pass, to judge how many threads it can feed."""
+    cdef double row_ns(self, const Matrix* matrix) noexcept:
+        """A rough time for one row's forward pass, to judge how many threads a job can feed."""
         cdef Py_ssize_t i, lanes = self.net.backend.kernels.lanes
         cdef double fan_in = <double>matrix.stored / matrix.rows, per_row = 10 + fan_in / lanes
         for i in range(self.net.depth):
             per_row += (0.16 * fan_in + 1.5) * ((self.net.layers[i].fan_out + lanes - 1) // lanes)
             fan_in = self.net.layers[i].fan_out
-        return per_row * (rows + 2)  # reading the weights costs about two rows
+        return per_row
+
+    cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept:
+        return self.row_ns(matrix) * (rows + 2)  # reading the weights costs about two rows

@@ -3,10 +3,10 @@
 from libc.string cimport memset
 
 from fastmlp._engine.kernels cimport (
-    FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS, FM_PAD_BYTES, FM_RELU, FM_SOFTMAX_CROSS_ENTROPY,
+    FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS, FM_RELU, FM_SOFTMAX_CROSS_ENTROPY,
     fm_activate, fm_kernels, fm_product,
 )
-from fastmlp._engine.layers cimport Layer, slabs_of
+from fastmlp._engine.layers cimport Layer, has_gates, slabs_of
 from fastmlp._engine.products cimport multiply
 from fastmlp._engine.rows cimport BAD_ROW_NUMBER, BAD_TARGET, NON_FINITE_INPUT, Fault, compress
 
@@ -58,7 +58,7 @@ cdef inline fm_product product_into(fm_block out, fm_block a, Share share) noexc
 
 cdef inline bint fuses_relu(const Pass* p) noexcept nogil:
     """A ReLU's values are their own gates, and products can apply both as they store."""
-    return p.net.activation == FM_RELU and p.dropout == 0
+    return p.net.activation == FM_RELU and not has_gates(p.net, p.dropout)
 
 
 cdef inline fm_block slab_sums(
@@ -114,8 +114,8 @@ cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noe
         net.backend.kernels.add(values, values, slab_sums(net, level, slab, share, units))
     if layer == net.depth - 1:
         return
-    if fuses_relu(p):
-        if weights.slab:
+    if not has_gates(net, p.dropout):
+        if weights.slab and fuses_relu(p):
             net.backend.kernels.rectify(values, values.data)
         return
 
@@ -133,7 +133,7 @@ cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noe
 cdef bint apply_loss(const Pass* p, Share share) noexcept nogil:
     """Turn the logits into deltas and note each row's weight and loss, if the targets are sound.
 
-    The thread's tile must hold two unpadded copies of the logits, each with FM_PAD_BYTES to spare.
+    The thread's tile must hold the unpadded targets, with FM_PAD_BYTES to spare.
     """
     cdef:
         const fm_kernels* kernels = p.net.backend.kernels
@@ -158,10 +158,7 @@ cdef bint apply_loss(const Pass* p, Share share) noexcept nogil:
         return True
     if not kernels.gather(p.targets, rows, fm_block(targets, share.rows, level.width, level.width)):
         return fail(share, BAD_TARGET)
-    kernels.pointwise_loss(
-        logits, &p.loss, targets,
-        targets + share.rows * level.width * p.net.itemsize + FM_PAD_BYTES, weights, losses,
-    )
+    kernels.pointwise_loss(logits, &p.loss, targets, weights, losses)
     return True
 
 
@@ -188,5 +185,5 @@ cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) no
         net.backend.kernels.multiply(
             block_of(net, level, level.slope_gates, share, units), deltas.data
         )
-    if level.gates != NULL and job.rectifier == NULL:
+    if layer > 0 and has_gates(net, p.dropout):
         net.backend.kernels.multiply(deltas, block_of(net, level, level.gates, share, units).data)

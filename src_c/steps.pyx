@@ -9,7 +9,7 @@ from fastmlp._engine.fastmlp_threads cimport (
 )
 from fastmlp._engine.gradients cimport apply_step, step_on_batch, sum_gradient
 from fastmlp._engine.kernels cimport FM_ADAM, FM_PAD_BYTES, fm_block
-from fastmlp._engine.layers cimport Net, even_part, padded, width_at
+from fastmlp._engine.layers cimport Net, even_part, has_gates, padded, width_at
 from fastmlp._engine.passes cimport (
     Share, Units, all_units, apply_loss, backward, block_of, forward, forward_slab, load_rows,
 )
@@ -154,7 +154,7 @@ cdef void run_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
 
 
 cdef class Stepper:
-    """Set `layers`, `rows` and the loss in `plan.p`, call `prepare` once, then `step`."""
+    """Set `layers`, `rows` and `plan.p`'s loss and dropout, call `prepare` once, then `step`."""
 
     cdef int prepare(self, Py_ssize_t batch_rows, double total_rows, object n_threads,
                      bint input_gradient) except -1:
@@ -166,7 +166,7 @@ cdef class Stepper:
             double step_ns = 3 * self.layers.forward_ns(matrix, batch_rows) + 0.3 * net.parameters
             Needs needs
         plan.p.net, plan.p.matrix = net, matrix
-        plan.row_ns = self.layers.forward_ns(matrix, -1)
+        plan.row_ns = self.layers.row_ns(matrix)
         self.threads = threads_for_call(n_threads, step_ns * total_rows / batch_rows)
         self.threads, self.pace = threads_for_phase(self.threads, step_ns), start_pace(step_ns)
         plan.chunk_rows = min(
@@ -194,9 +194,10 @@ cdef class Stepper:
         needs.batches = self.threads if plan.shards > 1 else 1
         needs.rows, needs.threads = plan.chunk_rows, self.threads
         needs.backward, needs.input_deltas = True, input_gradient
+        needs.gates = has_gates(net, plan.p.dropout)
         needs.tile_bytes = max(
             self.tiling.tile_bytes,
-            2 * (plan.chunk_rows * width_at(net, net.depth) * net.itemsize + FM_PAD_BYTES),
+            plan.chunk_rows * width_at(net, net.depth) * net.itemsize + FM_PAD_BYTES,
         )
         needs.shared_bytes = (
             store_bytes + plan.tile_count * sizeof(double) + plan.shards * sizeof(Totals)

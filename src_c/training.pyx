@@ -6,7 +6,9 @@ from libc.math cimport M_PI, NAN, cos, isfinite, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastmlp._engine.fastmlp_threads cimport enter, leave, linger, nanoseconds
+from fastmlp._engine.fastmlp_threads cimport (
+    NS_BETWEEN_SIGNAL_CHECKS, enter, leave, linger, nanoseconds,
+)
 from fastmlp._engine.gradients cimport Step, Tile, Tiling, apply_step
 from fastmlp._engine.kernels cimport (
     FM_ADAM, FM_EXTERNAL, FM_KEEP_GRADIENT, FM_MOMENTUM, FM_NESTEROV, FM_SGD,
@@ -21,9 +23,6 @@ from fastmlp._engine.blas import serial_blas
 from fastmlp._engine.rows import is_readable
 
 cnp.import_array()
-
-cdef enum:
-    NS_BETWEEN_SIGNAL_CHECKS = 40_000_000
 
 
 cdef void* vector_data(object array, int type_number, Py_ssize_t size, str name) except NULL:
@@ -142,7 +141,7 @@ cdef class Trainer(Stepper):
             raise ValueError(f"batch_size must be at least 1, not {batch_rows}.")
         self.layers, self.rows, self.arrays = layers, rows, (targets, weights)
         self.batch_rows, self.loss_scale, self.external = batch_rows, loss_scale, external
-        self.dropout = objective.dropout
+        self.dropout = p.dropout = objective.dropout
         p.loss.kind = FM_EXTERNAL if external else loss_code(objective.loss)
         p.loss.smoothing, p.loss.quantile = objective.label_smoothing, objective.quantile
         p.loss.huber_delta = objective.huber_delta

@@ -31,7 +31,7 @@ cdef struct Scratch:
 cdef struct Needs:
     Py_ssize_t batches, rows  # how many batches, and the rows of each
     int threads
-    bint backward, input_deltas
+    bint backward, gates, input_deltas
     Py_ssize_t tile_bytes, shared_bytes
 
 

@@ -102,7 +102,7 @@ cdef class Workspace:
                     level.deltas = level.values
                 elif self.needs.backward if at > 0 else self.needs.input_deltas:
                     level.deltas = <char*>self.take(size)
-                if self.needs.backward and 0 < at < net.depth:
+                if self.needs.gates and 0 < at < net.depth:
                     level.gates = <char*>self.take(size)
                     if net.activation == FM_PRELU:
                         level.slope_gates = <char*>self.take(size)

@@ -18,7 +18,7 @@ INLINE activated leaky(vec z, vec slope) {
 
 INLINE activated exponential_linear(vec z, double scale, double alpha) {
     const vec depth = CONSTANT(scale * alpha);
-    const vec below = depth * exp_minus_one(at_most(splat(0), z));
+    const vec below = depth * exp_plus(at_most(splat(0), z), -1);
     const mask positive = z > splat(0);
     return (activated){choose(positive, z * CONSTANT(scale), below),
                        choose(positive, CONSTANT(scale), below + depth)};
@@ -41,7 +41,7 @@ INLINE activated formula(fm_activation kind, vec z, vec learned_slope) {
     case FM_ELU: return exponential_linear(z, 1, 1);
     case FM_SELU: return exponential_linear(z, SELU_SCALE, SELU_ALPHA);
     case FM_GELU: {
-        const vec bell = exponential(z * z * CONSTANT(-0.5)), cdf = normal_cdf(z, bell);
+        const vec bell = exp_plus(z * z * CONSTANT(-0.5), 0), cdf = normal_cdf(z, bell);
         return (activated){z * cdf, fmadd(z * bell, CONSTANT(0.39894228040143267794), cdf)};
     }
     case FM_SILU: {

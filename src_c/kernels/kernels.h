@@ -110,7 +110,7 @@ typedef struct {
     void (*argmax)(fm_block, ptrdiff_t *);
     void (*mirror)(fm_block);
     void (*softmax_loss)(fm_block, const fm_loss *, const int32_t *, const double *, double *);
-    void (*pointwise_loss)(fm_block, const fm_loss *, void *, void *, const double *, double *);
+    void (*pointwise_loss)(fm_block, const fm_loss *, const void *, const double *, double *);
     double (*update)(const fm_update *, fm_parameters, fm_block);
     double (*update_by_product)(const fm_update *, fm_parameters, const fm_product *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);

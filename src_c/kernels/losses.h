@@ -30,7 +30,7 @@ INLINE void exponentiate(fm_block block, real *peaks, real *totals) {
         real *const row = row_of(block, i);
         vec total = splat(0);
         for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
-            const vec term = exponential(load(row + j) - splat(peaks[i]));
+            const vec term = exp_plus(load(row + j) - splat(peaks[i]), 0);
             store(row + j, term);
             total += term;
         }
@@ -104,12 +104,12 @@ typedef struct {
     vec loss, gradient;
 } penalised;
 
-INLINE penalised pointwise_formula(const fm_loss *loss, vec z, vec y) {
+INLINE penalised pointwise_formula(const fm_loss_kind kind, const fm_loss *loss, vec z, vec y) {
     const vec zero = splat(0), one = splat(1), half = CONSTANT(0.5), error = z - y;
-    switch (loss->kind) {
+    switch (kind) {
     case FM_BINARY_CROSS_ENTROPY: {
         const vec target = fmadd(half - y, CONSTANT(loss->smoothing), y);
-        const vec small = exponential(-absolute(z));
+        const vec small = exp_plus(-absolute(z), 0);
         return (penalised){at_least(zero, z) - z * target + logarithm(one + small),
                            choose(z < zero, small, one) / (one + small) - target};
     }
@@ -132,19 +132,46 @@ INLINE penalised pointwise_formula(const fm_loss *loss, vec z, vec y) {
     }
 }
 
-/* Every loss but softmax. It works on unpadded copies, so that narrow outputs fill the lanes.
- * `targets` and `scratch` are (rows, cols) with a vector to spare, and both are overwritten. */
-static void pointwise_loss(fm_block block, const fm_loss *loss, void *targets, void *scratch,
-                           const double *weights, double *losses) {
-    real *const y = targets, *const z = scratch;
-    unpad(block, z);
-    for (ptrdiff_t at = 0; at < block.rows * block.cols; at += LANES) {
-        const penalised result = pointwise_formula(loss, load(z + at), load(y + at));
-        store(y + at, result.loss);
-        store(z + at, result.gradient);
+INLINE void pointwise_loss_as(const fm_loss_kind kind, fm_block block, const fm_loss loss,
+                              const real *y, const double *weights, double *losses) {
+    if (block.cols == 1) { /* a row in each lane */
+        for (ptrdiff_t top = 0; top < block.rows; top += LANES) {
+#define LOGIT(lane, first) *row_of(block, MIN(first + lane, block.rows - 1))
+            const vec z = (vec){EACH_LANE(LOGIT, top)};
+#undef LOGIT
+            const penalised result = pointwise_formula(kind, &loss, z, load(y + top));
+            real row_losses[LANES], gradients[LANES];
+            store(row_losses, result.loss), store(gradients, result.gradient);
+            for (ptrdiff_t i = top; i < MIN(top + LANES, block.rows); i++) {
+                *row_of(block, i) = (real)weights[i] * gradients[i - top];
+                losses[i] = weights[i] * row_losses[i - top];
+            }
+        }
+        return;
     }
-    for (ptrdiff_t i = 0; i < block.rows; i++) {
-        scale_row(row_of(block, i), z + i * block.cols, block.cols, (real)weights[i], 0);
-        losses[i] = weights[i] * sum_row(y + i * block.cols, block.cols);
+    const ptrdiff_t last = (block.cols - 1) / LANES * LANES;
+    const mask inside = lanes_below(block.cols - last);
+    for (ptrdiff_t i = 0; i < block.rows; i++, y += block.cols) {
+        real *const z = row_of(block, i);
+        const vec weight = CONSTANT(weights[i]);
+        vec sum = splat(0);
+        for (ptrdiff_t j = 0; j <= last; j += LANES) {
+            const penalised result = pointwise_formula(kind, &loss, load(z + j), load(y + j));
+            store(z + j, weight * result.gradient);
+            sum += j < last ? result.loss : only_if(inside, result.loss);
+        }
+        losses[i] = weights[i] * sum_lanes(sum);
+    }
+}
+
+/* Every loss but softmax. `targets` is (rows, cols), unpadded but with a vector to spare. */
+static void pointwise_loss(fm_block block, const fm_loss *loss, const void *targets,
+                           const double *weights, double *losses) {
+    switch (loss->kind) {
+#define CASE(kind) case kind: pointwise_loss_as(kind, block, *loss, targets, weights, losses); break;
+        CASE(FM_BINARY_CROSS_ENTROPY) CASE(FM_SQUARED_ERROR) CASE(FM_POISSON)
+        CASE(FM_ABSOLUTE_ERROR) CASE(FM_HUBER) CASE(FM_QUANTILE) CASE(FM_EXTERNAL)
+#undef CASE
+    default: break;
     }
 }

@@ -21,45 +21,51 @@ INLINE vec only_if(mask where, vec x) { return from_bits(bits_if(where, to_bits(
 INLINE vec rectified(vec x, vec by) { return choose(by <= splat(0), splat(0), x); }
 INLINE vec sign(vec x) { return only_if(x != splat(0), with_sign_of(x, splat(1))); }
 
-/* c[0] + c[1] x + ..., for an even count; even and odd powers run as two chains. */
+/* c[0] + c[1] x + ..., with even and odd powers as two chains. */
 INLINE vec polynomial(vec x, const double *c, const int count) {
     const vec square = x * x;
-    vec even = CONSTANT(c[count - 2]), odd = CONSTANT(c[count - 1]);
-    UNROLL for (int i = count - 4; i >= 0; i -= 2) {
-        even = fmadd(even, square, CONSTANT(c[i]));
-        odd = fmadd(odd, square, CONSTANT(c[i + 1]));
-    }
-    return fmadd(odd, x, even);
+    vec chains[2];
+    UNROLL for (int i = count - 1; i >= 0; i--)
+        chains[i % 2] =
+            i + 2 < count ? fmadd(chains[i % 2], square, CONSTANT(c[i])) : CONSTANT(c[i]);
+    return fmadd(chains[1], x, chains[0]);
 }
 
-/* Splits exp(x) into *power * (1 + result). The power of two is 0 or infinite out of range. */
+/* Splits exp(x) into *power * (1 + result). The power of two is 0 for x far below zero, and
+ * infinite at x = (EXPONENT_BIAS + 1) * LN2, which x must not exceed. */
 INLINE vec split_exp(vec x, vec *power) {
-    static const double inverse_factorials[] = {
-        1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
-        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    static const double fit[] = { /* Chebyshev, to (exp(r) - 1 - r) / r^2 for |r| <= LN2 / 2 */
+#if REAL_BYTES == 4
+        0.5, 0.16666577, 0.0416665546, 0.00836317905, 0.00139261836
+#else
+        0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062,
+        0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05,
+        2.7557268459997064e-06, 2.7620088445409746e-07, 2.510038549551032e-08
+#endif
+    };
     /* ln 2 in two parts, the first short enough for n times it to be exact. */
     const double ln2_head = BY_DTYPE(0x1.62ep-1, 0x1.62e42feep-1);
     const double ln2_tail = BY_DTYPE(LN2 - 0x1.62ep-1, 0x1.a39ef35793c76p-33);
 
-    x = at_least(CONSTANT(-EXPONENT_BIAS * LN2), at_most(CONSTANT((EXPONENT_BIAS + 1) * LN2), x));
+    x = at_least(CONSTANT(-EXPONENT_BIAS * LN2), x);
     const vec biased = fmadd(x, CONSTANT(1 / LN2), splat(ROUNDER + EXPONENT_BIAS));
     const vec n = biased - splat(ROUNDER + EXPONENT_BIAS);
     const vec r = fmadd(n, CONSTANT(-ln2_tail), fmadd(n, CONSTANT(-ln2_head), x));
     *power = from_bits(to_bits(biased) << MANTISSA_BITS);
-    return fmadd(r * r, polynomial(r, inverse_factorials, BY_DTYPE(6, 12)), r);
+    return fmadd(r * r, polynomial(r, fit, sizeof fit / sizeof *fit), r);
 }
 
 INLINE vec exponential(vec x) {
     vec power;
-    const vec rest = split_exp(x, &power);
+    const vec rest = split_exp(at_most(CONSTANT((EXPONENT_BIAS + 1) * LN2), x), &power);
     return power * (rest + splat(1));
 }
 
-/* exp(x) - 1 for x <= 0, without cancellation near zero. */
-INLINE vec exp_minus_one(vec x) {
+/* exp(x) + addend for x <= EXPONENT_BIAS * LN2. An addend of -1 loses nothing near x = 0. */
+INLINE vec exp_plus(vec x, const real addend) {
     vec power;
     const vec rest = split_exp(x, &power);
-    return fmadd(power, rest, power - splat(1));
+    return fmadd(power, rest, addend != 0 ? power + splat(addend) : power);
 }
 
 /* For finite x > 0: x = 2^n m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
@@ -75,10 +81,12 @@ INLINE vec logarithm(vec x) {
     return fmadd(n, CONSTANT(LN2), log_m) + (x - x); /* x - x keeps a NaN */
 }
 
-INLINE vec logistic(vec x) { return splat(1) / (splat(1) + exponential(-x)); }
+INLINE vec logistic(vec x) {
+    return splat(1) / exp_plus(at_most(CONSTANT(EXPONENT_BIAS * LN2), -x), 1);
+}
 
 INLINE vec hyperbolic_tangent(vec x) {
-    const vec e = exp_minus_one(absolute(x) * splat(-2));
+    const vec e = exp_plus(absolute(x) * splat(-2), -1);
     return with_sign_of(x, absolute(e / (e + splat(2))));
 }
 
