@@ -288,7 +288,7 @@ cdef class Stepper:
             Plan* plan = &self.plan
             const Net* net = plan.p.net
             Py_ssize_t i, chunks = 1 if plan.shards > 1 else ceil_div(rows, plan.chunk_rows)
-            double ns = (3.0 if plan.step.update.rule == FM_ADAM else 1.0) * net.parameters
+            double ns = (6.0 if plan.step.update.rule == FM_ADAM else 2.0) * net.parameters
             int threads = 1 if self.pace.alone else self.threads
             int64_t started = nanoseconds() if self.threads > 1 else 0
         totals[0], penalty[0] = Totals(0, 0), 0

@@ -45,6 +45,7 @@ cdef class Workspace:
 
     cdef int allocate(self, const Net* net, const Matrix* matrix, Needs needs) except -1
     cdef void* take(self, Py_ssize_t size) noexcept
+    cdef void keep_apart(self) noexcept
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept
     cdef Fault fault(self) noexcept nogil
 

@@ -22,6 +22,10 @@ cdef extern from *:
     void ASAN_POISON_MEMORY_REGION(void* address, size_t size)
 
 
+cdef enum:
+    PREFETCH_REACH = 32 << 10
+
+
 cdef Py_ssize_t rows_that_fit(const Net* net, const Matrix* matrix, Py_ssize_t size) noexcept:
     """How many rows' forward values fit in `size` bytes, or one."""
     cdef Py_ssize_t i, units = matrix.longest_row
@@ -64,6 +68,11 @@ cdef class Workspace:
             ASAN_POISON_MEMORY_REGION(<void*>(start + size), GUARD_BYTES)
         return <void*>start
 
+    cdef void keep_apart(self) noexcept:
+        """Leave a gap, or one core's prefetcher runs on into lines that another is writing."""
+        if self.needs.threads > 1:
+            self.cursor += PREFETCH_REACH
+
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept:
         cdef:
             Py_ssize_t i, at, size, rows = self.needs.rows, stored = rows * matrix.longest_row
@@ -71,11 +80,13 @@ cdef class Workspace:
             Level* level
         self.shared = <char*>self.take(self.needs.shared_bytes)
         for i in range(self.needs.threads):
+            self.keep_apart()
             self.scratch[i].pack = <char*>self.take(FM_PACK_BYTES)
             self.scratch[i].tile = <char*>self.take(self.needs.tile_bytes)
             self.scratch[i].rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
             self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))
         for i in range(self.needs.batches):
+            self.keep_apart()
             batch = &self.batches[i]
             batch.weights = <double*>self.take(rows * sizeof(double))
             batch.losses = <double*>self.take(rows * sizeof(double))
@@ -96,6 +107,7 @@ cdef class Workspace:
                 if at > 0 or not matrix.sparse:
                     level.values = <char*>self.take(size)
                 if at > 0 and net.layers[at - 1].slab:
+                    self.keep_apart()
                     level.partial_bytes = size
                     level.partials = <char*>self.take(size * (slabs_of(&net.layers[at - 1]) - 1))
                 if at == net.depth:
