@@ -7,7 +7,7 @@ ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogi
 
 cdef uint64_t enter() noexcept nogil
 cdef void leave(uint64_t saved_mode) noexcept nogil
-cdef void run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil
+cdef bint run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil
 cdef void linger(int change) noexcept nogil
 cdef int64_t nanoseconds() noexcept nogil
 cdef int threads_for_call(object requested, double estimated_ns) except -1

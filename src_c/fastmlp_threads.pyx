@@ -14,7 +14,7 @@ cdef extern from "pool.h" nogil:
     ctypedef void (*fm_task)(void*, Py_ssize_t, int) noexcept nogil
     uint64_t fm_enter()
     void fm_leave(uint64_t)
-    void fm_run(fm_task, void*, Py_ssize_t, int)
+    bint fm_run(fm_task, void*, Py_ssize_t, int)
     void fm_linger(int)
     void fm_forget_workers()
     int64_t fm_nanoseconds()
@@ -34,8 +34,8 @@ cdef void leave(uint64_t saved_mode) noexcept nogil:
     fm_leave(saved_mode)
 
 
-cdef void run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
-    fm_run(task, context, count, threads)
+cdef bint run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+    return fm_run(task, context, count, threads)
 
 
 cdef void linger(int change) noexcept nogil:

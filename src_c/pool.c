@@ -169,17 +169,19 @@ static bool run_in_team(fm_task task, void *context, ptrdiff_t count, int team) 
     return true;
 }
 
-void fm_run(fm_task task, void *context, ptrdiff_t count, int threads) {
+int fm_run(fm_task task, void *context, ptrdiff_t count, int threads) {
     /* Other callers, such as joblib's threads, already keep a core busy each. */
     const int others = atomic_load_explicit(&pool.callers, memory_order_relaxed) - 1;
     if (others > 0) threads -= others;
     if (threads > count) threads = (int)count;
     if (threads > 1 && count <= MAX_TASKS && !atomic_exchange(&pool.taken, true)) {
         const bool ran = run_in_team(task, context, count, threads);
+        const bool helped = atomic_load_explicit(&pool.done, memory_order_relaxed);
         atomic_store_explicit(&pool.taken, false, memory_order_release);
-        if (ran) return;
+        if (ran) return helped;
     }
     for (ptrdiff_t i = 0; i < count; i++) task(context, i, 0);
+    return false;
 }
 
 void fm_linger(int change) { atomic_fetch_add(&pool.lingering, change); }

@@ -14,8 +14,9 @@ typedef void (*fm_task)(void *context, ptrdiff_t index, int thread);
 uint64_t fm_enter(void);
 void fm_leave(uint64_t saved_mode);
 
-/* Runs tasks 0 to count - 1, count < 2^24, on at most `threads` threads, the caller's included. */
-void fm_run(fm_task task, void *context, ptrdiff_t count, int threads);
+/* Runs tasks 0 to count - 1, count < 2^24, on at most `threads` threads, the caller's included.
+ * Returns whether a worker ran any. */
+int fm_run(fm_task task, void *context, ptrdiff_t count, int threads);
 
 /* While the sum of all changes is positive, idle workers wait briefly before they sleep. */
 void fm_linger(int change);

@@ -7,8 +7,9 @@ cdef Py_ssize_t count_shards(const Net* net, const Matrix* matrix, Py_ssize_t ro
 # Whether steps run faster on the team or alone, from timing both now and then.
 cdef struct Pace:
     bint alone, probing
+    bint helped  # whether a worker has joined this stretch
     double ns, rows  # measured in this stretch
-    double age_ns, usual_ns_per_row, stretch_ns
+    double age_ns, waking_ns, usual_ns_per_row, stretch_ns
 
 cdef Pace start_pace(double step_ns) noexcept
 cdef void record_step(Pace* pace, double ns, Py_ssize_t rows) noexcept nogil

@@ -20,8 +20,8 @@ cdef enum:
     MIN_SHARD_ROWS = 16
     MAX_SHARD_BYTES = 1 << 20
     PROBE_NS = 300_000
-    WARM_UP_ALONE_NS = 150_000  # data changes caches
-    WARM_UP_TEAM_NS = 1_200_000  # and a halted core wakes
+    WARM_UP_NS = 150_000  # data changes caches
+    MAX_WAKE_NS = 1_200_000  # a halted core wakes
     MAX_PROBED_STEP_NS = 300_000  # longer steps always gain from threads
 
 
@@ -68,7 +68,7 @@ cdef Py_ssize_t count_shards(const Net* net, const Matrix* matrix, Py_ssize_t ro
 cdef Pace start_pace(double step_ns) noexcept:
     """`step_ns` is a rough time for one step on one thread."""
     cdef bint alone = step_ns < 10_000
-    return Pace(alone, False, 0, 0, 0, 0, (12 if alone else 4) * PROBE_NS)
+    return Pace(alone, False, False, 0, 0, 0, 0, 0, (12 if alone else 2) * PROBE_NS)
 
 
 cdef void record_step(Pace* pace, double ns, Py_ssize_t rows) noexcept nogil:
@@ -80,7 +80,9 @@ cdef void record_step(Pace* pace, double ns, Py_ssize_t rows) noexcept nogil:
     cdef double ns_per_row, lost_ns
     if ns > MAX_PROBED_STEP_NS and not pace.alone and not pace.probing:
         return
-    if pace.age_ns > (WARM_UP_ALONE_NS if pace.alone else WARM_UP_TEAM_NS):
+    if not (pace.alone or pace.helped):
+        pace.waking_ns = min(pace.age_ns + ns, <double>MAX_WAKE_NS)
+    if pace.age_ns > pace.waking_ns + WARM_UP_NS:
         pace.ns += ns
         pace.rows += rows
     pace.age_ns += ns
@@ -95,5 +97,5 @@ cdef void record_step(Pace* pace, double ns, Py_ssize_t rows) noexcept nogil:
     else:  # go back, for long enough that probing costs under a fiftieth
         lost_ns = pace.age_ns * (1 - pace.usual_ns_per_row / ns_per_row)
         pace.alone, pace.stretch_ns = not pace.alone, min(50 * (lost_ns + PROBE_NS / 2), 1e8)
-    pace.probing = not pace.probing
-    pace.ns = pace.rows = pace.age_ns = 0
+    pace.probing, pace.helped = not pace.probing, False
+    pace.ns = pace.rows = pace.age_ns = pace.waking_ns = 0

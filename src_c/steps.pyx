@@ -236,7 +236,7 @@ cdef class Stepper:
             parts = ceil_div(parts, pieces)
         parts = min(parts * ceil_div(plan.rows, parts * task_rows), plan.rows // MIN_TASK_ROWS)
         plan.phase = Phase(first, stop, max(1, parts), piece)
-        run(propagate_part, plan, plan.phase.row_parts * pieces, threads)
+        self.pace.helped |= run(propagate_part, plan, plan.phase.row_parts * pieces, threads)
         return not self.workspace.fault()
 
     cdef bint propagate(self, int threads, bint with_backward, Totals* totals) noexcept nogil:
@@ -248,7 +248,7 @@ cdef class Stepper:
             Py_ssize_t i, at, first = 0, stages = stage_count(plan, with_backward)
         if plan.shards > 1:
             plan.phase, plan.finish = Phase(0, stages, 1, 0), with_backward
-            run(run_shard, plan, plan.shards, threads)
+            self.pace.helped |= run(run_shard, plan, plan.shards, threads)
             for i in range(plan.shards):
                 totals.loss += plan.shard_totals[i].loss
                 totals.weight += plan.shard_totals[i].weight
@@ -311,7 +311,7 @@ cdef class Stepper:
                     plan.step.update.scale = 1 / totals.weight
                 plan.step.update.l2 = plan.alpha / totals.weight
                 plan.step.update.l1 = plan.l1_alpha / totals.weight
-            run(run_tile, plan, plan.tile_count, threads_for_phase(threads, ns))
+            self.pace.helped |= run(run_tile, plan, plan.tile_count, threads_for_phase(threads, ns))
         for i in range(plan.tile_count if with_backward else 0):
             penalty[0] += plan.penalties[i]
         if self.threads > 1:
