@@ -7,6 +7,7 @@
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
 #define DENSE_DEPTH (TILE_VECTORS * sizeof(vec) > 128 ? 64 : 128) /* a panel fills half of L1 */
 #define SPARSE_DEPTH 64                      /* one bit each in a word */
+#define LINE (FM_PAD_BYTES / REAL_BYTES)
 #define MIN_USES_TO_PACK 8
 
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
@@ -25,16 +26,18 @@ static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
         }
         return;
     }
-    /* A is transposed: each lane collects the bits of one of its rows. */
-    for (ptrdiff_t i = 0; i < p->m; i += LANES) {
-        for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] = 0;
+    /* A is transposed: each lane collects the bits of one of its rows, a cache line at a time. */
+    for (ptrdiff_t i = 0; i < p->m; i += LINE) {
+        for (int lane = 0; lane < LINE; lane++) nonzeros[i + lane] = 0;
         for (ptrdiff_t first = 0; first < p->k; first += 8 * REAL_BYTES) {
-            vec_bits bits = splat_bits(0), bit = splat_bits(1);
+            vec_bits bits[LINE / LANES], bit = splat_bits(1);
+            UNROLL for (int v = 0; v < LINE / LANES; v++) bits[v] = splat_bits(0);
             for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, p->k); k++, bit += bit)
-                bits |= bits_if(load(p->a + k * p->a_step + i) != splat(0), bit);
-            real_bits lanes[LANES];
-            memcpy(lanes, &bits, sizeof bits);
-            for (int lane = 0; lane < LANES; lane++)
+                UNROLL for (int v = 0; v < LINE / LANES; v++)
+                    bits[v] |= bits_if(load(p->a + k * p->a_step + i + v * LANES) != splat(0), bit);
+            real_bits lanes[LINE];
+            memcpy(lanes, bits, sizeof bits);
+            for (int lane = 0; lane < LINE; lane++)
                 nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
         }
     }
@@ -119,10 +122,13 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
 
 INLINE void blocked_product(const fm_product *job, const bool sparse) {
     /* Packing aligns a panel and stops its rows evicting each other, but pays only with reuse. */
-    const bool reused = (double)job->m * (sparse ? job->density : 1) >= MIN_USES_TO_PACK;
+    const double uses = (double)job->m * (sparse ? job->density : 1);
     const bool fits_l1 = job->k * job->ldb * REAL_BYTES <= FM_PACK_BYTES / 2;
     ptrdiff_t in_place = readable_rows(job);
-    if (job->b_layout == FM_B_WEIGHTS && reused && !(fits_l1 && in_place == job->k)) in_place = 0;
+    if (job->b_layout == FM_B_WEIGHTS && uses >= MIN_USES_TO_PACK && !(fits_l1 && in_place == job->k))
+        in_place = 0;
+    /* Padded rows are aligned already, but one-row tiles revisit them in no order. */
+    if (sparse && uses >= 3 * MIN_USES_TO_PACK && job->ldb > ROW_VECTORS * LANES * 3 / 2) in_place = 0;
 
     const ptrdiff_t blocks = (vectors_in(job->n) + BLOCK_VECTORS - 1) / BLOCK_VECTORS;
     const ptrdiff_t width = (vectors_in(job->n) + blocks - 1) / blocks * LANES;
