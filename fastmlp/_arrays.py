@@ -1,6 +1,7 @@
 """Brings the user's arrays into a form that the engine reads, copying only when it must."""
 
 import copy
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -84,10 +85,16 @@ def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     return weights
 
 
-def aligned_copy(values: Array, dtype: FloatType) -> Array:
-    """Copy to the start of a cache line, so that vector loads do not straddle two."""
-    memory = np.empty(values.size + 64 // dtype.itemsize, dtype)
+def aligned_empty(shape: tuple[int, ...], dtype: FloatType) -> Array:
+    """Start at a cache line, so that vector loads do not straddle two."""
+    size = math.prod(shape)
+    memory = np.empty(size + 64 // dtype.itemsize, dtype)
     start = -memory.ctypes.data % 64 // dtype.itemsize
-    aligned = memory[start : start + values.size].reshape(values.shape)
+    return memory[start : start + size].reshape(shape)
+
+
+def aligned_copy(values: Array, dtype: FloatType) -> Array:
+    """Copy to the start of a cache line."""
+    aligned = aligned_empty(values.shape, dtype)
     aligned[...] = values
     return aligned

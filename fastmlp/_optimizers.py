@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastmlp._arrays import aligned_copy
+from fastmlp._arrays import aligned_empty
 from fastmlp._typing import Array, FloatType
 
 
@@ -41,8 +41,9 @@ class Optimizer:
     def moments_for(self, size: int, dtype: FloatType) -> tuple[Array, ...]:
         """Return the moments for the engine to update, creating them at the first step."""
         if len(self.moments) != self._moment_count():
-            zeros = np.broadcast_to(dtype.type(0), size)
-            self.moments = tuple(aligned_copy(zeros, dtype) for _ in range(self._moment_count()))
+            self.moments = tuple(aligned_empty((size,), dtype) for _ in range(self._moment_count()))
+            for moment in self.moments:
+                moment.fill(0)
         elif self.moments and self.moments[0].size != size:
             raise ValueError("This optimiser has been used with a network of another size.")
         elif self.moments and not self.moments[0].flags.writeable:  # memory-mapped by joblib

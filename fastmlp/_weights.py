@@ -1,16 +1,18 @@
 """Initial weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
 
-from fastmlp._arrays import aligned_copy, as_finite
+from fastmlp._arrays import aligned_empty, as_finite
 from fastmlp._engine.layers import MAX_WIDTH
 from fastmlp._typing import Array, FloatType, Init
 
+DRAWS_AT_ONCE = 8192
 INITIAL_SLOPE = 0.25
 MAX_PARAMETERS = 2**34
 
@@ -26,22 +28,38 @@ def check_sizes(sizes: Sequence[int]) -> None:
         raise ValueError(f"Layer sizes {sizes} need {count} weights; the limit is 2**34.")
 
 
+def fill(array: Array, draw: Callable[[int], Array]) -> None:
+    """Draw in pieces that stay in cache, and need no second array of the full size."""
+    flat = array.reshape(-1)
+    for start in range(0, flat.size, DRAWS_AT_ONCE):
+        piece = flat[start : start + DRAWS_AT_ONCE]
+        piece[:] = draw(piece.size)
+
+
 def draw_layer(
-    fan_in: int, fan_out: int, activation: str, init: Init, random: np.random.RandomState
+    fan_in: int,
+    fan_out: int,
+    activation: str,
+    init: Init,
+    dtype: FloatType,
+    random: np.random.RandomState,
 ) -> tuple[Array, Array]:
-    """Return one layer's coef and intercept in float64."""
-    shape = (fan_in, fan_out)
+    """Return one layer's coef and intercept."""
+    coef, intercept = aligned_empty((fan_in, fan_out), dtype), np.zeros(fan_out, dtype)
     if callable(init):
-        coef = as_finite(init(fan_in, fan_out, random), np.float64, "The result of init")
-        if coef.shape != shape:
-            raise ValueError(f"init must return weights of shape {shape}, not {coef.shape}.")
-        return coef, np.zeros(fan_out)
-    if init == "he":
-        return random.normal(0, math.sqrt(2 / fan_in), shape), np.zeros(fan_out)
-    if init == "glorot":  # the same draws as scikit-learn's, in the same order
+        drawn = as_finite(init(fan_in, fan_out, random), np.float64, "The result of init")
+        if drawn.shape != coef.shape:
+            raise ValueError(f"init must return weights of shape {coef.shape}, not {drawn.shape}.")
+        coef[...] = drawn
+    elif init == "he":
+        fill(coef, partial(random.normal, 0, math.sqrt(2 / fan_in)))
+    elif init == "glorot":  # the same draws as scikit-learn's, in the same order
         bound = math.sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
-        return random.uniform(-bound, bound, shape), random.uniform(-bound, bound, fan_out)
-    raise ValueError(f"init must be 'glorot', 'he' or a callable, not {init!r}.")
+        for array in coef, intercept:
+            fill(array, partial(random.uniform, -bound, bound))
+    else:
+        raise ValueError(f"init must be 'glorot', 'he' or a callable, not {init!r}.")
+    return coef, intercept
 
 
 def initial_weights(
@@ -55,8 +73,8 @@ def initial_weights(
     check_sizes(sizes)
     coefs, intercepts = [], []
     for fan_in, fan_out in pairwise(map(int, sizes)):
-        coef, intercept = draw_layer(fan_in, fan_out, activation, init, random)
-        coefs.append(aligned_copy(coef, dtype))
-        intercepts.append(intercept.astype(dtype))
+        coef, intercept = draw_layer(fan_in, fan_out, activation, init, dtype, random)
+        coefs.append(coef)
+        intercepts.append(intercept)
     hidden = sizes[1:-1] if activation == "prelu" else ()
     return coefs, intercepts, [np.full(size, INITIAL_SLOPE, dtype) for size in hidden]

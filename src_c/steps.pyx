@@ -18,7 +18,7 @@ from fastmlp._engine.schedule cimport assign_slabs, count_shards, record_step, s
 from fastmlp._engine.workspace cimport Level, Needs, rows_that_fit
 
 cdef enum:
-    MAX_CHUNK_ROWS = 1024
+    MAX_CHUNK_ROWS = 512
     MAX_CHUNK_BYTES = 32 << 20
     MAX_TASK_ROWS = 128
     MIN_TASK_ROWS = 8
