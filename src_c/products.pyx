@@ -17,7 +17,6 @@ cdef enum Engine:
 
 cdef enum:
     FEW_ROWS = 4  # dots sum in an order of their own, which is safe as no split makes so few
-    FEW_TERMS = 6
     MIN_FUSED_VECTORS = 8
 
 
@@ -36,14 +35,14 @@ cdef bint suits_blas(
 
 cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noexcept nogil:
     """Whether a gradient has so few terms that the update should sum them as it goes."""
-    cdef Py_ssize_t vectors = job.n // backend.kernels.lanes
+    cdef Py_ssize_t vectors = job.n // backend.kernels.lanes, few_terms = 2 + vectors // 8
     if backend.products != CHOOSE_PRODUCTS or vectors < MIN_FUSED_VECTORS or job.k > FM_MAX_TERMS:
         return False
     if job.starts != NULL:
-        return job.starts[job.m] - job.starts[0] <= FEW_TERMS * job.m
+        return job.starts[job.m] - job.starts[0] <= few_terms * job.m
     # Each row looks at all k factors, which must cost little beside its vectors.
-    return job.k <= FEW_TERMS or (
-        job.k <= vectors and job.k * backend.kernels.density(job) <= FEW_TERMS
+    return job.k <= few_terms or (
+        job.k <= vectors and job.k * backend.kernels.density(job) <= few_terms
     )
 
 

@@ -8,7 +8,7 @@
 #define DENSE_DEPTH (TILE_VECTORS * sizeof(vec) > 128 ? 64 : 128) /* a panel fills half of L1 */
 #define SPARSE_DEPTH 64                      /* one bit each in a word */
 #define LINE (FM_PAD_BYTES / REAL_BYTES)
-#define MIN_USES_TO_PACK 8
+#define MIN_USES_TO_PACK 16
 
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
 
@@ -128,7 +128,7 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
     if (job->b_layout == FM_B_WEIGHTS && uses >= MIN_USES_TO_PACK && !(fits_l1 && in_place == job->k))
         in_place = 0;
     /* Padded rows are aligned already, but one-row tiles revisit them in no order. */
-    if (sparse && uses >= 3 * MIN_USES_TO_PACK && job->ldb > ROW_VECTORS * LANES * 3 / 2) in_place = 0;
+    if (sparse && uses >= MIN_USES_TO_PACK && job->ldb > ROW_VECTORS * LANES * 3 / 2) in_place = 0;
 
     const ptrdiff_t blocks = (vectors_in(job->n) + BLOCK_VECTORS - 1) / BLOCK_VECTORS;
     const ptrdiff_t width = (vectors_in(job->n) + blocks - 1) / blocks * LANES;
