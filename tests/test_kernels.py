@@ -115,11 +115,25 @@ def test_optimizers(name, settings, dtype):
 
 
 @pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("epsilon", [1e-30, 1e-8, 1e3])
+def test_adam_is_accurate_over_the_whole_range(epsilon, dtype):
+    magnitudes = np.geomspace(1e-15, 1e15, 2000)
+    gradient = np.concatenate([magnitudes, [0], -magnitudes]).astype(dtype)
+    zeros = np.zeros_like(gradient)
+    network = fastmlp.Network.from_weights([zeros[None]], [zeros], dtype=dtype)
+    adam = fastmlp.Adam(1, beta_1=0, beta_2=0.75, epsilon=epsilon)
+    network.step(adam, fastmlp.Gradients([zeros[None]], [gradient], []))
+    half = gradient.astype(np.longdouble) / 2
+    expected = -half / (np.abs(half) + epsilon)
+    np.testing.assert_allclose(network.intercepts[0], expected, rtol=3 * np.finfo(dtype).eps)
+
+
+@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
 def test_both_sides_of_the_fused_update_thresholds(name, settings, layout, dtype):
     widths = [(units, 3, 0.7) for units in (15, 16, 17, 31, 32, 33, *TILE_EDGES[9:], 513)]
-    terms = [(6, 1), (7, 1), (20, 0.1), (20, 0.6), (256, 0.01), (257, 0.01)]
+    terms = [(rows, 1) for rows in range(1, 20)] + [(20, 0.1), (256, 0.01), (257, 0.01)]
     for units, rows, density in widths + [(400, *pair) for pair in terms]:
         sizes = [9, units, 1]
         X, y = make_data(2 * rows, sizes, density=density)

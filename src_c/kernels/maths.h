@@ -9,6 +9,7 @@
 #define LN2 0.693147180559945309417
 /* Adding this rounds to an integer, which then sits in the low bits of the mantissa. */
 #define ROUNDER ((real)((real_bits)3 << (MANTISSA_BITS - 1)))
+#define SMALLEST_NORMAL BY_DTYPE(FLT_MIN, DBL_MIN)
 #define CONSTANT(x) splat((real)(x))
 
 INLINE vec absolute(vec x) { return from_bits(to_bits(x) & ~SIGN_BIT); }
@@ -28,7 +29,25 @@ INLINE vec polynomial(vec x, const double *c, const int count) {
     UNROLL for (int i = count - 1; i >= 0; i--)
         chains[i % 2] =
             i + 2 < count ? fmadd(chains[i % 2], square, CONSTANT(c[i])) : CONSTANT(c[i]);
-    return fmadd(chains[1], x, chains[0]);
+    return count > 1 ? fmadd(chains[1], x, chains[0]) : chains[0];
+}
+
+/* x / (sqrt(square) + offset), for a finite offset of at least SMALLEST_NORMAL. */
+INLINE vec over_root(vec x, vec square, vec offset) {
+#ifdef HAS_ESTIMATES
+    /* Each estimate misses by a factor of (1 - e)^(1/2) or 1 - e, which its series undoes. */
+    static const double root_series[] = {1. / 2, 3. / 8, 5. / 16}, inverse_series[] = {1, 1, 1};
+    const int terms = BY_DTYPE(1, 3);
+    const vec inverse_root = estimate_inverse_root(at_least(splat(SMALLEST_NORMAL), square));
+    const vec root = square * inverse_root;
+    vec e = fmadd(-root, inverse_root, splat(1));
+    const vec divisor = fmadd(root * e, polynomial(e, root_series, terms), root) + offset;
+    const vec inverse = estimate_inverse(divisor), quotient = x * inverse;
+    e = fmadd(-divisor, inverse, splat(1));
+    return fmadd(quotient * e, polynomial(e, inverse_series, terms), quotient);
+#else
+    return x / (square_root(square) + offset);
+#endif
 }
 
 /* Splits exp(x) into *power * (1 + result). The power of two is 0 for x far below zero, and

@@ -39,7 +39,7 @@ INLINE stepped step_at(const fm_rule rule, const int vectors, const coefficients
         vec move = rule == FM_NESTEROV ? fmadd(c->momentum, m, g) : m, variance = splat(0);
         if (rule == FM_ADAM) {
             variance = fmadd(c->beta_2, load(row->second + j), c->fresh_2 * g * g);
-            move = c->rate * m / (square_root(variance) + c->epsilon);
+            move = over_root(c->rate * m, variance, c->epsilon);
         }
         s.value[v] = fmadd(w, c->shrink, move), s.first[v] = m, s.second[v] = variance;
         s.squares = v ? fmadd(w, w, s.squares) : w * w;
@@ -112,7 +112,7 @@ INLINE double update_as(const fm_rule rule, const fm_update *u, fm_parameters p,
         CONSTANT(lead * u->scale), CONSTANT(lead * u->l2), CONSTANT(-u->rate), CONSTANT(u->shrink),
         CONSTANT(u->momentum), CONSTANT(u->beta_2),
         CONSTANT(rule == FM_ADAM ? (1 - u->beta_2) / (lead * lead) : 0),
-        at_least(splat(BY_DTYPE(FLT_MIN, DBL_MIN)), CONSTANT(u->epsilon))};
+        at_least(splat(SMALLEST_NORMAL), CONSTANT(MIN(u->epsilon, BY_DTYPE(FLT_MAX, DBL_MAX))))};
     real factors[FM_MAX_TERMS];
     const real *rows[FM_MAX_TERMS];
     vec squares = splat(0);

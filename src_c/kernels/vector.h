@@ -207,6 +207,12 @@ INLINE vec square_root(vec x) {
 #endif
 }
 
+#if VECTOR_BYTES == 64
+#define HAS_ESTIMATES /* good to 2^-14, where a division or root takes tens of cycles */
+INLINE vec estimate_inverse(vec x) { return X86(rcp14)(x); }
+INLINE vec estimate_inverse_root(vec x) { return X86(rsqrt14)(x); }
+#endif
+
 /* Bit i is set where lane i is not zero. */
 INLINE uint64_t nonzero_lanes(vec x) {
 #if VECTOR_BYTES == 64
