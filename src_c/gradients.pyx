@@ -30,7 +30,7 @@ cdef class Tiling:
         PyMem_Free(self.tiles)
 
     cdef int cut(self, const Net* net, bint sparse, Py_ssize_t batch_rows, bint whole) except -1:
-        """With `whole`, each array is one tile."""
+        """With `whole`, each array is one tile. `batch_rows` is 0 if tiles only update."""
         cdef Tile array
         cdef const Layer* layer
         cdef Py_ssize_t kind, i
@@ -69,7 +69,9 @@ cdef class Tiling:
             height = SMALL_TILE_BYTES // (padded(width, itemsize) * itemsize)
             if batch_rows > 32:  # taller tiles reuse the deltas more
                 height = max(height, 256 if layer.blas else 128)
-            height = even_part(slab, min(height, ceil_div(array.rows, 2)))
+            height = min(height, ceil_div(array.rows, 2))
+            if batch_rows:  # a product reads the inputs from the start of a cache line
+                height = even_part(slab, height)
 
         while tile.left < array.width:
             tile.cols = array.width - tile.left

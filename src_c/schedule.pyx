@@ -22,6 +22,7 @@ cdef enum:
     PROBE_NS = 300_000
     WARM_UP_NS = 150_000  # data changes caches
     MAX_WAKE_NS = 1_200_000  # a halted core wakes
+    MAX_RAMP_NS = 2_400_000  # and reaches its full clock
     MAX_PROBED_STEP_NS = 300_000  # longer steps always gain from threads
 
 
@@ -94,8 +95,12 @@ cdef void record_step(Pace* pace, double ns, Py_ssize_t rows) noexcept nogil:
         pace.alone, pace.usual_ns_per_row = not pace.alone, ns_per_row
     elif ns_per_row < pace.usual_ns_per_row:
         pace.stretch_ns = 8 * PROBE_NS  # switch, but look again soon
-    else:  # go back, for long enough that probing costs under a fiftieth
+    else:
         lost_ns = pace.age_ns * (1 - pace.usual_ns_per_row / ns_per_row)
+        if not pace.alone and pace.age_ns < MAX_RAMP_NS and lost_ns < PROBE_NS:
+            pace.ns = pace.rows = 0  # the team may yet speed up, and waiting costs little
+            return
+        # Go back, for long enough that probing costs under a fiftieth.
         pace.alone, pace.stretch_ns = not pace.alone, min(50 * (lost_ns + PROBE_NS / 2), 1e8)
     pace.probing, pace.helped = not pace.probing, False
     pace.ns = pace.rows = pace.age_ns = pace.waking_ns = 0
