@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 from numbers import Integral
 
@@ -52,11 +51,11 @@ def draw_layer(
             raise ValueError(f"init must return weights of shape {coef.shape}, not {drawn.shape}.")
         coef[...] = drawn
     elif init == "he":
-        fill(coef, partial(random.normal, 0, math.sqrt(2 / fan_in)))
+        fill(coef, lambda count: random.normal(0, math.sqrt(2 / fan_in), count))
     elif init == "glorot":  # the same draws as scikit-learn's, in the same order
         bound = math.sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
         for array in coef, intercept:
-            fill(array, partial(random.uniform, -bound, bound))
+            fill(array, lambda count: random.uniform(-bound, bound, count))
     else:
         raise ValueError(f"init must be 'glorot', 'he' or a callable, not {init!r}.")
     return coef, intercept

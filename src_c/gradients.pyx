@@ -8,7 +8,7 @@ from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport FM_B_PADDED, FM_PAD_BYTES, fm_parameters, fm_product
 from fastmlp._engine.layers cimport Layer, even_part, padded
 from fastmlp._engine.products cimport multiply, suits_fused_update
-from fastmlp._engine.workspace cimport Level
+from fastmlp._engine.workspace cimport Level, offset_of
 
 cdef enum:
     PIECE_BYTES = 2048  # the widest tile
@@ -120,7 +120,8 @@ cdef inline fm_product gradient_product(
             job.a, job.indices = batch.by_column.values, batch.by_column.indices
             job.starts = batch.by_column.starts + tile.top
         else:
-            job.a, job.a_step = inputs.values + tile.top * net.itemsize, inputs.ld
+            job.a = inputs.values + offset_of(inputs, 0, tile.top, net.itemsize)
+            job.a_step = inputs.ld
     return job
 
 

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint32_t
 from fastmlp._engine.kernels cimport fm_block, fm_loss, fm_source
 from fastmlp._engine.layers cimport Net
 from fastmlp._engine.rows cimport Matrix
-from fastmlp._engine.workspace cimport Batch, Level, Scratch
+from fastmlp._engine.workspace cimport Batch, Level, Scratch, offset_of
 
 # What the rows of a call go through.
 cdef struct Pass:
@@ -40,7 +40,7 @@ cdef inline fm_block block_of(
 ) noexcept nogil:
     """A task's part of one of a level's buffers; its data is NULL if the level lacks that one."""
     if buffer != NULL:
-        buffer += (share.top * level.ld + units.left) * net.itemsize
+        buffer += offset_of(level, share.top, units.left, net.itemsize)
     return fm_block(buffer, share.rows, units.count, level.ld)
 
 

@@ -38,7 +38,7 @@ cdef bint assign_slabs(Net* net, const Matrix* matrix, Py_ssize_t rows) noexcept
         weights = <double>layer.fan_in * (layer.fan_out + (rows if i == 0 else 0))
         sums = <double>rows * layer.fan_out
         if (
-            layer.fan_in >= max(128, rows) and weights >= 3 * sums
+            layer.fan_in >= max(32, rows) and weights >= 3 * sums
             and layer.fan_in * layer.fan_out * net.itemsize >= MIN_HEAVY_BYTES
         ):
             slabs = 2

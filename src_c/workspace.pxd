@@ -6,6 +6,7 @@ from fastmlp._engine.rows cimport Compressed, Fault, Matrix
 # One level of units for a batch of rows. Each buffer is (rows, ld), padded.
 cdef struct Level:
     Py_ssize_t width, ld
+    Py_ssize_t slab, slab_bytes  # if not 0, each slab of units has a buffer, this far from the last
     char* values
     char* partials  # after a heavy layer, the sums of its slabs but the first, one after another
     Py_ssize_t partial_bytes
@@ -47,7 +48,17 @@ cdef class Workspace:
     cdef void* take(self, Py_ssize_t size) noexcept
     cdef void keep_apart(self) noexcept
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept
+    cdef void carve_level(
+        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at) noexcept
     cdef Fault fault(self) noexcept nogil
 
 
 cdef Py_ssize_t rows_that_fit(const Net* net, const Matrix* matrix, Py_ssize_t size) noexcept
+
+
+cdef inline Py_ssize_t offset_of(
+    const Level* level, Py_ssize_t row, Py_ssize_t unit, Py_ssize_t itemsize
+) noexcept nogil:
+    """Where a unit is in any of the level's buffers, in bytes."""
+    cdef Py_ssize_t slab = unit // level.slab if level.slab else 0
+    return slab * level.slab_bytes + (row * level.ld + unit - slab * level.slab) * itemsize

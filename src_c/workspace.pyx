@@ -23,6 +23,8 @@ cdef extern from *:
 
 
 cdef enum:
+    # The gap between buffers of different threads. Without it, one core's prefetcher runs on into
+    # lines that another is writing.
     PREFETCH_REACH = 32 << 10
 
 
@@ -69,15 +71,13 @@ cdef class Workspace:
         return <void*>start
 
     cdef void keep_apart(self) noexcept:
-        """Leave a gap, or one core's prefetcher runs on into lines that another is writing."""
         if self.needs.threads > 1:
             self.cursor += PREFETCH_REACH
 
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept:
         cdef:
-            Py_ssize_t i, at, size, rows = self.needs.rows, stored = rows * matrix.longest_row
+            Py_ssize_t i, at, rows = self.needs.rows, stored = rows * matrix.longest_row
             Batch* batch
-            Level* level
         self.shared = <char*>self.take(self.needs.shared_bytes)
         for i in range(self.needs.threads):
             self.keep_apart()
@@ -100,24 +100,38 @@ cdef class Workspace:
                 batch.by_column.values = <char*>self.take(stored * net.itemsize)
                 batch.places = <int64_t*>self.take(stored * sizeof(int64_t))
             for at in range(net.depth + 1):
-                level = &batch.levels[at]
-                level.width = width_at(net, at)
-                level.ld = padded(level.width, net.itemsize)
-                size = rows * level.ld * net.itemsize
-                if at > 0 or not matrix.sparse:
-                    level.values = <char*>self.take(size)
-                if at > 0 and net.layers[at - 1].slab:
-                    self.keep_apart()
-                    level.partial_bytes = size
-                    level.partials = <char*>self.take(size * (slabs_of(&net.layers[at - 1]) - 1))
-                if at == net.depth:
-                    level.deltas = level.values
-                elif self.needs.backward if at > 0 else self.needs.input_deltas:
-                    level.deltas = <char*>self.take(size)
-                if self.needs.gates and 0 < at < net.depth:
-                    level.gates = <char*>self.take(size)
-                    if net.activation == FM_PRELU:
-                        level.slope_gates = <char*>self.take(size)
+                self.carve_level(net, matrix, &batch.levels[at], at)
+
+    cdef void carve_level(
+        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at
+    ) noexcept:
+        cdef Py_ssize_t size
+        level.width = width_at(net, at)
+        # A heavy layer's inputs can lie apart, but one unit's gradient and the inputs' deltas
+        # need whole rows.
+        if at == 0 and net.layers[0].fan_out > 1 and not self.needs.input_deltas:
+            level.slab = net.layers[0].slab
+        level.ld = padded(level.slab or level.width, net.itemsize)
+        size = self.needs.rows * level.ld * net.itemsize
+        if level.slab:
+            level.slab_bytes = size + PREFETCH_REACH
+            size = level.slab_bytes * slabs_of(net.layers)
+        if at > 0 or not matrix.sparse:
+            level.values = <char*>self.take(size)
+        if at > 0 and net.layers[at - 1].slab:
+            self.keep_apart()
+            level.partial_bytes = size + PREFETCH_REACH
+            level.partials = <char*>self.take(
+                level.partial_bytes * (slabs_of(&net.layers[at - 1]) - 1)
+            )
+        if at == net.depth:
+            level.deltas = level.values
+        elif self.needs.backward if at > 0 else self.needs.input_deltas:
+            level.deltas = <char*>self.take(size)
+        if self.needs.gates and 0 < at < net.depth:
+            level.gates = <char*>self.take(size)
+            if net.activation == FM_PRELU:
+                level.slope_gates = <char*>self.take(size)
 
     cdef Fault fault(self) noexcept nogil:
         cdef int i

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import assert_close, make_data, twins, weights_of
+from oracle import assert_close, flatten, make_data, twins, weights_of
 from scipy import sparse
 
 import fastmlp
@@ -13,6 +13,8 @@ SPLITS = {  # layer sizes, rows, batch size
     "slabs": ([300, 530, 270, 10], 50, 20),
     "four slabs": ([1100, 45, 3], 9, 4),
     "slabs between light layers": ([20, 30, 601, 43], 40, 17),
+    "slabs of few inputs": ([33, 520, 3], 20, 9),
+    "slabs into one unit": ([16500, 1, 3], 10, 4),
     "one row": ([300, 530, 270, 10], 6, 1),
     "shards": ([16, 100, 26], 403, 200),
     "blocks in shards": ([8, 16, 3], 5001, 5000),
@@ -41,6 +43,15 @@ def test_split(split, layout, products, settings):
         results.append(train(network, fastmlp.SGD(0.01), split, layout))
         np.testing.assert_equal(results[-1], results[0])
     assert_close(results[0], train(twin, reference.SGD(0.01), split, layout), "float64")
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_input_gradient(split):
+    sizes, _, rows = SPLITS[split]
+    X, upstream = make_data(rows, sizes, density=0.4)
+    ours, expected = (network.backward(X, upstream.astype(float)) for network in twins(sizes))
+    assert_close(flatten(ours[0]), flatten(expected[0]), "float64")
+    assert_close([ours[1]], [expected[1]], "float64")
 
 
 @pytest.mark.parametrize("features", [8, 16, 48])

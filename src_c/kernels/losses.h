@@ -168,7 +168,8 @@ INLINE void pointwise_loss_as(const fm_loss_kind kind, fm_block block, const fm_
 static void pointwise_loss(fm_block block, const fm_loss *loss, const void *targets,
                            const double *weights, double *losses) {
     switch (loss->kind) {
-#define CASE(kind) case kind: pointwise_loss_as(kind, block, *loss, targets, weights, losses); break;
+#define CASE(kind) \
+    case kind: pointwise_loss_as(kind, block, *loss, targets, weights, losses); break;
         CASE(FM_BINARY_CROSS_ENTROPY) CASE(FM_SQUARED_ERROR) CASE(FM_POISSON)
         CASE(FM_ABSOLUTE_ERROR) CASE(FM_HUBER) CASE(FM_QUANTILE) CASE(FM_EXTERNAL)
 #undef CASE

@@ -120,16 +120,16 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
     }
 }
 
-INLINE void blocked_product(const fm_product *job, const bool sparse) {
-    /* Packing aligns a panel and stops its rows evicting each other, but pays only with reuse. */
-    const double uses = (double)job->m * (sparse ? job->density : 1);
-    const bool fits_l1 = job->k * job->ldb * REAL_BYTES <= FM_PACK_BYTES / 2;
-    ptrdiff_t in_place = readable_rows(job);
-    if (job->b_layout == FM_B_WEIGHTS && uses >= MIN_USES_TO_PACK && !(fits_l1 && in_place == job->k))
-        in_place = 0;
-    /* Padded rows are aligned already, but one-row tiles revisit them in no order. */
-    if (sparse && uses >= MIN_USES_TO_PACK && job->ldb > ROW_VECTORS * LANES * 3 / 2) in_place = 0;
+/* Packing aligns a panel and stops its rows evicting each other, but pays only with reuse. */
+INLINE bool is_worth_packing(const fm_product *job, const bool sparse) {
+    if ((double)job->m * (sparse ? job->density : 1) < MIN_USES_TO_PACK) return false;
+    /* Padded rows are aligned already. Only one-row tiles, which jump about, mind long ones. */
+    if (job->b_layout == FM_B_PADDED) return sparse && job->ldb > ROW_VECTORS * LANES * 3 / 2;
+    return job->k * job->ldb * REAL_BYTES > FM_PACK_BYTES / 2 || readable_rows(job) < job->k;
+}
 
+INLINE void blocked_product(const fm_product *job, const bool sparse) {
+    const ptrdiff_t in_place = is_worth_packing(job, sparse) ? 0 : readable_rows(job);
     const ptrdiff_t blocks = (vectors_in(job->n) + BLOCK_VECTORS - 1) / BLOCK_VECTORS;
     const ptrdiff_t width = (vectors_in(job->n) + blocks - 1) / blocks * LANES;
     uint64_t nonzeros[BLOCK_ROWS];
