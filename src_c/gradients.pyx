@@ -70,7 +70,7 @@ cdef class Tiling:
             if batch_rows > 32:  # taller tiles reuse the deltas more
                 height = max(height, 256 if layer.blas else 128)
             height = min(height, ceil_div(array.rows, 2))
-            if batch_rows:  # a product reads the inputs from the start of a cache line
+            if batch_rows:  # a product reads the inputs from the start of a vector
                 height = even_part(slab, height)
 
         while tile.left < array.width:

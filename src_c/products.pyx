@@ -35,15 +35,18 @@ cdef bint suits_blas(
 
 cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noexcept nogil:
     """Whether a gradient has so few terms that the update should sum them as it goes."""
-    cdef Py_ssize_t vectors = job.n // backend.kernels.lanes, few_terms = 2 + vectors // 8
-    if backend.products != CHOOSE_PRODUCTS or vectors < MIN_FUSED_VECTORS or job.k > FM_MAX_TERMS:
+    cdef Py_ssize_t i, vectors = job.n // backend.kernels.lanes, few_terms = 2 + vectors // 8
+    if backend.products != CHOOSE_PRODUCTS or vectors < MIN_FUSED_VECTORS:
         return False
     if job.starts != NULL:
+        for i in range(job.m):  # with duplicate indices, a row can be longer than k
+            if job.starts[i + 1] - job.starts[i] > FM_MAX_TERMS:
+                return False
         return job.starts[job.m] - job.starts[0] <= few_terms * job.m
     # Each row looks at all k factors, which must cost little beside its vectors.
-    return job.k <= few_terms or (
-        job.k <= vectors and job.k * backend.kernels.density(job) <= few_terms
-    )
+    if job.k > min(vectors, <Py_ssize_t>FM_MAX_TERMS):
+        return False
+    return job.k <= few_terms or job.k * backend.kernels.density(job) <= few_terms
 
 
 cdef double break_even_density(const fm_kernels* kernels, const fm_product* job) noexcept nogil:

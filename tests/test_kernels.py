@@ -133,7 +133,7 @@ def test_adam_is_accurate_over_the_whole_range(epsilon, dtype):
 @pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
 def test_both_sides_of_the_fused_update_thresholds(name, settings, layout, dtype):
     widths = [(units, 3, 0.7) for units in (15, 16, 17, 31, 32, 33, *TILE_EDGES[9:], 513)]
-    terms = [(rows, 1) for rows in range(1, 20)] + [(20, 0.1), (256, 0.01), (257, 0.01)]
+    terms = [(rows, 1) for rows in range(1, 20)] + [(rows, 0.05) for rows in (25, 26, 50, 51, 300)]
     for units, rows, density in widths + [(400, *pair) for pair in terms]:
         sizes = [9, units, 1]
         X, y = make_data(2 * rows, sizes, density=density)
@@ -142,6 +142,18 @@ def test_both_sides_of_the_fused_update_thresholds(name, settings, layout, dtype
         expected = twin.train_epoch(X, y, getattr(reference, name)(0.001, **settings), rows)
         assert_close([loss], [expected], dtype)
         assert_close(weights_of(network), weights_of(twin), dtype)
+
+
+@pytest.mark.usefixtures("isa")
+def test_a_fused_update_takes_any_number_of_duplicate_indices(dtype):
+    """A column then has more terms than the batch has rows."""
+    X = sparse.csr_array(
+        (np.full(380, 2.0**-9), np.zeros(380, int), [0, 380, *[380] * 39]), (40, 300)
+    )
+    network, twin = twins([300, 130, 1], dtype)
+    network.train_epoch(X, np.ones((40, 1)), fastmlp.SGD(0.1), 40)
+    twin.train_epoch(X.toarray(), np.ones((40, 1)), reference.SGD(0.1), 40)
+    assert_close(weights_of(network), weights_of(twin), dtype)
 
 
 @pytest.mark.usefixtures("isa")

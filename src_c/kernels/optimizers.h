@@ -12,7 +12,8 @@ typedef struct {
     vec scale, l2, rate, shrink, momentum, beta_2, fresh_2, epsilon;
 } coefficients;
 
-/* A row of parameters, whose summed gradient is that of factors[t] * rows[t] over its terms. */
+/* A row of parameters. Its gradient is the sum of factors[t] * rows[t] or, with no factors,
+ * rows[0]. */
 typedef struct {
     real *values, *first, *second;
     ptrdiff_t terms;
@@ -177,8 +178,8 @@ static double update(const fm_update *u, fm_parameters p, fm_block sums) {
     return l1_penalty + penalty;
 }
 
-/* The same step along the product A B, which is never stored. B is padded and n >= LANES. A is
- * compressed by rows, or k <= FM_MAX_TERMS. */
+/* The same step along the product A B, which is never stored. B is padded and n >= LANES. No row
+ * of A stores more than FM_MAX_TERMS values. */
 static double update_by_product(const fm_update *u, fm_parameters p, const fm_product *job) {
     const fm_product own = *job; /* so that stores cannot alias it */
     return update_by_rule(u, p, (fm_block){NULL, own.m, own.n, 0}, &own);

@@ -7,7 +7,6 @@
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
 #define DENSE_DEPTH (TILE_VECTORS * sizeof(vec) > 128 ? 64 : 128) /* a panel fills half of L1 */
 #define SPARSE_DEPTH 64                      /* one bit each in a word */
-#define LINE (FM_PAD_BYTES / REAL_BYTES)
 #define MIN_USES_TO_PACK 16
 
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
@@ -26,18 +25,16 @@ static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
         }
         return;
     }
-    /* A is transposed: each lane collects the bits of one of its rows, a cache line at a time. */
-    for (ptrdiff_t i = 0; i < p->m; i += LINE) {
-        for (int lane = 0; lane < LINE; lane++) nonzeros[i + lane] = 0;
+    /* A is transposed: each lane collects the bits of one of its rows. */
+    for (ptrdiff_t i = 0; i < p->m; i += LANES) {
+        for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] = 0;
         for (ptrdiff_t first = 0; first < p->k; first += 8 * REAL_BYTES) {
-            vec_bits bits[LINE / LANES], bit = splat_bits(1);
-            UNROLL for (int v = 0; v < LINE / LANES; v++) bits[v] = splat_bits(0);
+            vec_bits bits = splat_bits(0), bit = splat_bits(1);
             for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, p->k); k++, bit += bit)
-                UNROLL for (int v = 0; v < LINE / LANES; v++)
-                    bits[v] |= bits_if(load(p->a + k * p->a_step + i + v * LANES) != splat(0), bit);
-            real_bits lanes[LINE];
-            memcpy(lanes, bits, sizeof bits);
-            for (int lane = 0; lane < LINE; lane++)
+                bits |= bits_if(load(p->a + k * p->a_step + i) != splat(0), bit);
+            real_bits lanes[LANES];
+            memcpy(lanes, &bits, sizeof bits);
+            for (int lane = 0; lane < LANES; lane++)
                 nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
         }
     }
