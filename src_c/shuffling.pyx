@@ -40,21 +40,24 @@ cdef Py_ssize_t swap_down(
     return last
 
 
-def shuffle(cnp.ndarray order not None, random):
-    """Do what `random.shuffle(order)` does, for a contiguous array of 64-bit integers."""
-    cdef Py_ssize_t count, last = len(order) - 1
-    cdef cnp.ndarray words
+cdef int64_t* data_of(cnp.ndarray order, Py_ssize_t least_size) except NULL:
     if not (
         cnp.PyArray_NDIM(order) == 1 and cnp.PyArray_ISCARRAY(order)
         and cnp.PyArray_ISSIGNED(order) and cnp.PyArray_ITEMSIZE(order) == 8
+        and cnp.PyArray_SIZE(order) >= least_size
     ):
-        raise ValueError("order must be a writable, contiguous 1-D array of 64-bit integers.")
+        raise ValueError("order must stay a writable, contiguous 1-D array of 64-bit integers.")
+    return <int64_t*>cnp.PyArray_DATA(order)
+
+
+def shuffle(cnp.ndarray order not None, random):
+    """Do what `random.shuffle(order)` does, for a contiguous array of 64-bit integers."""
+    cdef Py_ssize_t count, last = cnp.PyArray_SIZE(order) - 1
+    cdef cnp.ndarray words
     # Each position takes at least one word, so none is drawn too many.
     while type(random) is np.random.RandomState and MIN_WORDS <= last < 0xFFFFFFFF:
         count = min(last, <Py_ssize_t>MAX_WORDS)
         words = random.randint(1 << 32, size=count, dtype=np.uint32)
-        last = swap_down(
-            <int64_t*>cnp.PyArray_DATA(order), last, <uint32_t*>cnp.PyArray_DATA(words), count
-        )
+        last = swap_down(data_of(order, last + 1), last, <uint32_t*>cnp.PyArray_DATA(words), count)
         PyErr_CheckSignals()
     random.shuffle(order[: last + 1])

@@ -28,7 +28,17 @@ def test_a_subclass_keeps_its_own_shuffle():
     np.testing.assert_array_equal(order, np.arange(5000)[::-1])
 
 
-@pytest.mark.parametrize("order", [np.arange(9)[::2], np.zeros(9), np.zeros((3, 3), int)])
+def test_a_false_length_is_ignored():
+    class Boasting(np.ndarray):
+        def __len__(self):
+            return 10**8 if self.size == 5000 else self.size
+
+    order = np.arange(5000)
+    shuffle(order.view(Boasting), np.random.RandomState(0))
+    np.testing.assert_array_equal(order, np.random.RandomState(0).permutation(5000))
+
+
+@pytest.mark.parametrize("order", [np.arange(9000)[::2], np.zeros(9000), np.zeros((99, 99), int)])
 def test_other_arrays_are_refused(order):
     with pytest.raises(ValueError, match="64-bit integers"):
         shuffle(order, np.random.RandomState(0))
