@@ -5,7 +5,9 @@ from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div
-from fastmlp._engine.kernels cimport FM_B_PADDED, FM_PAD_BYTES, fm_parameters, fm_product
+from fastmlp._engine.kernels cimport (
+    FM_B_PADDED, FM_PAD_BYTES, fm_is_one_pass, fm_parameters, fm_product,
+)
 from fastmlp._engine.layers cimport Layer, even_part, padded
 from fastmlp._engine.products cimport multiply, suits_fused_update
 from fastmlp._engine.workspace cimport Level, offset_of
@@ -172,7 +174,7 @@ cdef double step_on_batch(
 ) noexcept nogil:
     """`sum_gradient` and `apply_step` for a whole batch, as one pass where that is faster."""
     cdef fm_product job
-    if (tile.role == COEF or tile.role == COEF_COLUMN) and step.update.l1 == 0:
+    if (tile.role == COEF or tile.role == COEF_COLUMN) and fm_is_one_pass(&step.update):
         job = gradient_product(net, tile, batch, rows)
         if suits_fused_update(&net.backend, &job):
             return net.backend.kernels.update_by_product(

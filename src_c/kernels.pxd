@@ -112,6 +112,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*rectify)(fm_block, const void*) noexcept nogil
         void (*scatter)(const void*, const int64_t*, Py_ssize_t, void*) noexcept nogil
 
+    bint fm_is_one_pass(const fm_update*)
     fm_isa fm_best_isa()
     const fm_kernels* fm_kernel_table(fm_isa, bint)
 

@@ -145,6 +145,18 @@ def test_both_sides_of_the_fused_update_thresholds(name, settings, layout, dtype
 
 
 @pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
+@pytest.mark.parametrize("weight", [1e-20, 1e14, 1e15, 1e35])
+def test_the_scale_of_sample_weights_does_not_matter(name, settings, weight, dtype):
+    sizes = [5, 130, 1]
+    X, y = make_data(8, sizes)
+    network, twin = twins(sizes, dtype, alpha=0)
+    network.train_epoch(X, y, getattr(fastmlp, name)(0.001, **settings), 2, None, [weight] * 8)
+    twin.train_epoch(X, y, getattr(reference, name)(0.001, **settings), 2)
+    assert_close(weights_of(network), weights_of(twin), dtype)
+
+
+@pytest.mark.usefixtures("isa")
 def test_a_fused_update_takes_any_number_of_duplicate_indices(dtype):
     """A column then has more terms than the batch has rows."""
     X = sparse.csr_array(

@@ -86,6 +86,10 @@ typedef struct {
     double momentum, beta_2, epsilon; /* `momentum` is Adam's beta_1 */
 } fm_update;
 
+/* Whether an update takes one pass. If not, a first pass over the sums, which must then be padded,
+ * adds L1 and applies a scale so small that its product with the rate could underflow. */
+static inline int fm_is_one_pass(const fm_update *u) { return u->l1 == 0 && u->scale > 1e-15; }
+
 /* Parameters (rows, cols) and their optimiser moments, unpadded and with one stride. */
 typedef struct {
     void *values, *first, *second;

@@ -80,7 +80,7 @@ INLINE vec exponential(vec x) {
     return power * (rest + splat(1));
 }
 
-/* exp(x) + addend for x <= EXPONENT_BIAS * LN2. An addend of -1 loses nothing near x = 0. */
+/* exp(x) + addend for x <= 0. An addend of -1 loses nothing near x = 0. */
 INLINE vec exp_plus(vec x, const real addend) {
     vec power;
     const vec rest = split_exp(x, &power);
@@ -100,9 +100,7 @@ INLINE vec logarithm(vec x) {
     return fmadd(n, CONSTANT(LN2), log_m) + (x - x); /* x - x keeps a NaN */
 }
 
-INLINE vec logistic(vec x) {
-    return splat(1) / exp_plus(at_most(CONSTANT(EXPONENT_BIAS * LN2), -x), 1);
-}
+INLINE vec logistic(vec x) { return splat(1) / (splat(1) + exponential(-x)); }
 
 INLINE vec hyperbolic_tangent(vec x) {
     const vec e = exp_plus(absolute(x) * splat(-2), -1);

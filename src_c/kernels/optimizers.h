@@ -7,9 +7,10 @@
 /* Vectors that load before any stores, and share one test for divergence. */
 #define GROUP 4
 
-/* `scale` and `l2` include the factor by which the rule first multiplies the gradient. */
+/* Each rule first multiplies the gradient by a `lead`: -rate, or 1 - beta_1 in Adam. `scale` and
+ * `l2` include it, and `fresh_2` divides its square out again. */
 typedef struct {
-    vec scale, l2, rate, shrink, momentum, beta_2, fresh_2, epsilon;
+    vec scale, l2, minus_rate, shrink, momentum, beta_2, fresh_2, epsilon;
 } coefficients;
 
 /* A row of parameters. Its gradient is the sum of factors[t] * rows[t] or, with no factors,
@@ -40,7 +41,7 @@ INLINE stepped step_at(const fm_rule rule, const int vectors, const coefficients
         vec move = rule == FM_NESTEROV ? fmadd(c->momentum, m, g) : m, variance = splat(0);
         if (rule == FM_ADAM) {
             variance = fmadd(c->beta_2, load(row->second + j), c->fresh_2 * g * g);
-            move = over_root(c->rate * m, variance, c->epsilon);
+            move = over_root(c->minus_rate * m, variance, c->epsilon);
         }
         s.value[v] = fmadd(w, c->shrink, move), s.first[v] = m, s.second[v] = variance;
         s.squares = v ? fmadd(w, w, s.squares) : w * w;
@@ -142,17 +143,17 @@ static double update_rows(const fm_update *u, fm_parameters p, fm_block sums) {
     return update_by_rule(u, p, sums, NULL);
 }
 
-/* Adds the L1 penalty's gradient to padded sums, and returns the penalty. */
-static double add_l1(const fm_update *u, fm_parameters p, fm_block sums) {
-    const vec push = CONSTANT(u->l1 / u->scale);
+/* Scales the sums and adds the L1 penalty's gradient. Returns that penalty. */
+static double scale_and_add_l1(const fm_update *u, fm_parameters p, fm_block sums) {
+    const vec scale = CONSTANT(u->scale), l1 = CONSTANT(u->l1);
     vec magnitudes = splat(0);
     for (ptrdiff_t i = 0; i < sums.rows; i++)
         for (ptrdiff_t j = 0; j < sums.cols; j += LANES) {
             const vec w = load_some((const real *)p.values + i * p.ld + j, sums.cols - j);
-            store(row_of(sums, i) + j, fmadd(push, sign(w), load(row_of(sums, i) + j)));
+            store(row_of(sums, i) + j, fmadd(load(row_of(sums, i) + j), scale, l1 * sign(w)));
             magnitudes += absolute(w);
         }
-    return u->l1 * sum_lanes(magnitudes);
+    return u->l1 != 0 ? u->l1 * sum_lanes(magnitudes) : 0;
 }
 
 /* Steps the parameters, given their summed gradients, which may be overwritten. Returns the old
@@ -163,8 +164,13 @@ static double update(const fm_update *u, fm_parameters p, fm_block sums) {
         if (sums.ld != sums.cols) unpad(sums, sums.data);
         sums = (fm_block){sums.data, 1, sums.rows * sums.cols, 0};
     }
-    const double l1_penalty = u->l1 != 0 ? add_l1(u, p, sums) : 0;
-    if (sums.cols >= LANES) return l1_penalty + update_rows(u, p, sums);
+    if (!fm_is_one_pass(u)) {
+        fm_update rest = *u;
+        rest.scale = 1, rest.l1 = 0;
+        const double l1_penalty = scale_and_add_l1(u, p, sums);
+        return l1_penalty + update(&rest, p, sums);
+    }
+    if (sums.cols >= LANES) return update_rows(u, p, sums);
 
     real copies[4][LANES] = {{0}};
     void *const originals[] = {p.values, p.first, p.second, sums.data};
@@ -175,11 +181,11 @@ static double update(const fm_update *u, fm_parameters p, fm_block sums) {
                                        (fm_block){copies[3], 1, LANES, 0});
     for (int i = u->rule == FM_KEEP_GRADIENT; i < 3; i++)
         if (originals[i]) memcpy(originals[i], copies[i], bytes);
-    return l1_penalty + penalty;
+    return penalty;
 }
 
-/* The same step along the product A B, which is never stored. B is padded and n >= LANES. No row
- * of A stores more than FM_MAX_TERMS values. */
+/* The same for a one-pass update, along a product A B that is never stored. B is padded and
+ * n >= LANES. No row of A stores more than FM_MAX_TERMS values, zeros included. */
 static double update_by_product(const fm_update *u, fm_parameters p, const fm_product *job) {
     const fm_product own = *job; /* so that stores cannot alias it */
     return update_by_rule(u, p, (fm_block){NULL, own.m, own.n, 0}, &own);
