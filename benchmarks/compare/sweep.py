@@ -62,6 +62,8 @@ def _draw(index: int, seed: int) -> tuple[Workload, dict[str, object]]:
 
     params = {"hidden_layer_sizes": hidden, "activation": activation, "solver": solver}
     params |= {"batch_size": batch, "max_iter": epochs}
+    if solver == "sgd":  # at the default rate, a few rows at a time can diverge in every library
+        params["learning_rate_init"] = 1e-3 * min(1, batch / 16)
     source = partial(_dataset, rows, sizes[0], density, sizes[-1], classify)
     return Workload(source, dtype, params), {
         "Layers": "-".join(map(str, sizes)),
