@@ -43,9 +43,9 @@ INLINE fm_block softmax_rows(fm_block block, ptrdiff_t first) {
                       block.ld};
 }
 
-INLINE void scale_row(real *to, const real *from, ptrdiff_t cols, real factor, real offset) {
+INLINE void scale_row(real *row, ptrdiff_t cols, real factor, real offset) {
     for (ptrdiff_t j = 0; j < cols; j += LANES)
-        store(to + j, fmadd(load(from + j), splat(factor), splat(offset)));
+        store(row + j, fmadd(load(row + j), splat(factor), splat(offset)));
 }
 
 static void softmax(fm_block block) {
@@ -54,7 +54,7 @@ static void softmax(fm_block block) {
         const fm_block part = softmax_rows(block, first);
         exponentiate(part, peaks, totals);
         for (ptrdiff_t i = 0; i < part.rows; i++)
-            scale_row(row_of(part, i), row_of(part, i), part.cols, 1 / totals[i], 0);
+            scale_row(row_of(part, i), part.cols, 1 / totals[i], 0);
     }
 }
 
@@ -93,7 +93,7 @@ static void softmax_loss(fm_block block, const fm_loss *loss, const int32_t *lab
         for (ptrdiff_t i = 0; i < part.rows; i++) {
             real *const row = row_of(part, i);
             const real weight = (real)weights[first + i];
-            scale_row(row, row, part.cols, weight / totals[i], -weight * on_each);
+            scale_row(row, part.cols, weight / totals[i], -weight * on_each);
             row[labels[first + i]] -= weight * on_label;
             losses[first + i] = weights[first + i] * (peaks[i] - expected[i] + log_totals[i]);
         }
