@@ -1,0 +1,53 @@
+"""What earlier releases stored opens whole, predicts the same and trains on."""
+
+import json
+
+import pytest
+import sklearn
+import stored
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import fastmlp
+
+EXPECTED = json.loads((stored.FIXTURES / "0.1.0" / "expected.json").read_text())
+beside_its_scikit_learn = pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="holds objects of scikit-learn 1.9"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [
+        ("regressor", 1e-5),
+        ("lbfgs", 1e-9),
+        pytest.param("pipeline", 1e-9, marks=beside_its_scikit_learn),
+    ],
+)
+def test_pickled_estimators(name, tolerance):
+    results = stored.estimator_results(stored.unpickle(f"0.1.0/{name}"))
+    assert_allclose(results, EXPECTED[name], tolerance, tolerance)
+
+
+def test_a_saved_regressor():
+    results = stored.estimator_results(fastmlp.load(stored.FIXTURES / "0.1.0" / "regressor.npz"))
+    assert_allclose(results, EXPECTED["regressor"], 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("network_adam", 1e-9), ("network_sgd", 1e-5)])
+def test_networks_with_their_optimizers(name, tolerance):
+    network, optimizer, gradients = stored.unpickle(f"0.1.0/{name}")
+    assert (type(network), type(gradients)) == (fastmlp.Network, fastmlp.Gradients)
+    results = stored.network_results(network, optimizer, gradients)
+    assert_allclose(results, EXPECTED[name], tolerance, tolerance)
+
+
+@beside_its_scikit_learn
+@pytest.mark.parametrize("name", ["tabular_classifier", "tabular_regressor"])
+def test_tabular_estimators(name):
+    model = stored.unpickle(f"0.1.0/{name}")
+    assert_allclose(stored.predictions(model, stored.new_table()), EXPECTED[name], 1e-5, 1e-5)
+    X, labels, target = stored.table(60)
+    y = labels if name == "tabular_classifier" else target
+    anew = clone(model).fit(X, y)
+    assert_allclose(stored.predictions(model.fit(X, y), X), stored.predictions(anew, X))
