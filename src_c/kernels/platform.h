@@ -1,15 +1,11 @@
-/* Which variants of the kernels this compiler can build. */
-#ifndef FASTMLP_PLATFORM_H
-#define FASTMLP_PLATFORM_H
+/* Which instruction sets this compiler and architecture get. */
+#pragma once
 
-#if !defined(__GNUC__) && !defined(FM_PLAIN_C)
-#define FM_PLAIN_C
-#endif
-
-#if defined(__x86_64__) && !defined(FM_PLAIN_C)
-#define FM_HAS_X86_VARIANTS 1
+#if defined(FM_PLAIN_C) || !defined(__GNUC__) || !(defined(__x86_64__) || defined(__aarch64__))
+#define BASELINE_HEADER "vectors/plain.h"
+#elif defined(__aarch64__)
+#define BASELINE_HEADER "vectors/neon.h"
 #else
-#define FM_HAS_X86_VARIANTS 0
-#endif
-
+#define BASELINE_HEADER "vectors/sse2.h"
+#define FM_HAS_X86_VARIANTS 1
 #endif

@@ -1,42 +1,12 @@
-/* Compiles every kernel for the VECTOR_BYTES and REAL_BYTES that a stub has defined. */
+/* Compiles every kernel for the VECTOR_HEADER and REAL_BYTES that a stub has defined. */
 #include "kernels.h"
 #include "platform.h"
 
-#if VECTOR_BYTES == 16 || FM_HAS_X86_VARIANTS
-
+#if FM_HAS_X86_VARIANTS || !defined(X86_ONLY)
 #include "vector.h"
+#include "exports.h"
+#endif
 
-BEGIN_TARGET
-#include "activations.h"
-#include "blocks.h"
-#include "losses.h"
-#include "optimizers.h"
-#include "products.h"
+#ifdef END_TARGET
 END_TARGET
-
-const fm_kernels TABLE = {
-    .itemsize = REAL_BYTES,
-    .lanes = LANES,
-    .dense_product = dense_product,
-    .sparse_product = sparse_product,
-    .dot_product = dot_product,
-    .density = density,
-    .activate = activate,
-    .softmax = softmax,
-    .argmax = argmax,
-    .mirror = mirror,
-    .softmax_loss = softmax_loss,
-    .pointwise_loss = pointwise_loss,
-    .update = update,
-    .update_by_product = update_by_product,
-    .gather = gather,
-    .unpad = unpad,
-    .fill = fill,
-    .add = add,
-    .sum_rows = sum_rows,
-    .multiply = multiply,
-    .rectify = rectify,
-    .scatter = scatter,
-};
-
 #endif

@@ -1,0 +1,31 @@
+/* The kernels that Python's side can call, as the table that a stub has named. */
+#include "activations.h"
+#include "blocks.h"
+#include "losses.h"
+#include "optimizers.h"
+#include "products.h"
+
+const fm_kernels TABLE = {
+    .itemsize = REAL_BYTES,
+    .lanes = LANES,
+    .dense_product = dense_product,
+    .sparse_product = sparse_product,
+    .dot_product = dot_product,
+    .density = density,
+    .activate = activate,
+    .softmax = softmax,
+    .argmax = argmax,
+    .mirror = mirror,
+    .softmax_loss = softmax_loss,
+    .pointwise_loss = pointwise_loss,
+    .update = update,
+    .update_by_product = update_by_product,
+    .gather = gather,
+    .unpad = unpad,
+    .fill = fill,
+    .add = add,
+    .sum_rows = sum_rows,
+    .multiply = multiply,
+    .rectify = rectify,
+    .scatter = scatter,
+};
