@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastmlp._arrays import as_matrix
 from fastmlp._dataset import Dataset, Holdout
-from fastmlp._engine.inference import predict
+from fastmlp._engine.layers import Layers
 from fastmlp._engine.rows import SOURCE_DTYPES, is_readable
 from fastmlp._fitting import reseed, train
 from fastmlp._network import Network
@@ -267,14 +267,15 @@ class BaseMLP(PortableMixin, CallbackSupportMixin, BaseEstimator, ABC):  # type:
         self._check_outputs()
         return self._matrix(X)
 
-    def _infer(self, X: Data, result: int, labels: Array | None = None) -> Array:
+    def _infer(self, function: Any, X: Data, *arguments: Any) -> Array:
         """Call the engine directly: making a Network would add much to a single row's time."""
         X, state = self._fitted_matrix(X), vars(self)
-        return predict(
-            X, self.coefs_, self.intercepts_, state.get("slopes_", ()), self.activation,
-            self._dtype if "_dtype" in state else self._weights_dtype(),
-            LOSS_FOR_OUTPUT[self.out_activation_], self.n_threads, result, labels,
-        )  # fmt: skip
+        dtype = self._dtype if "_dtype" in state else self._weights_dtype()
+        layers = Layers(
+            self.coefs_, self.intercepts_, state.get("slopes_", []), self.activation, dtype, False
+        )
+        result: Array = function(layers, X, self.n_threads, *arguments)
+        return result
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:
         """Compute the values of one hidden layer, for example to use them as features.

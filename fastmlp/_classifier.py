@@ -17,7 +17,7 @@ from fastmlp import _docs
 from fastmlp._arrays import as_finite
 from fastmlp._base import BaseMLP, can_partial_fit, one_column
 from fastmlp._dataset import Dataset, Holdout
-from fastmlp._engine.inference import CLASS_CODES, CLASS_PROBABILITIES, LEVEL
+from fastmlp._engine import inference
 from fastmlp._labels import as_indicators, encode, find_classes
 from fastmlp._parameters import ParameterCheck
 from fastmlp._typing import Array, Data
@@ -120,8 +120,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             check_is_fitted(self, ["classes_", "out_activation_"])
             raise
         if is_logistic and self.n_outputs_ > 1:
-            return (self._infer(X, LEVEL) > 0).astype(int)
-        return self._infer(X, CLASS_CODES, classes)
+            return (self._infer(inference.values, X) > 0).astype(int)
+        return self._infer(inference.labels, X, classes)
 
     def predict_proba(self, X: Data) -> Array:
         """Predict the probability of each class, or of each label of a multilabel model.
@@ -136,7 +136,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        probabilities = self._infer(X, CLASS_PROBABILITIES)
+        function = vars(self).get("out_activation_")
+        probabilities: Array = self._infer(inference.probabilities, X, function)
         if self.n_outputs_ == 1 and len(self.classes_) == 1:
             return np.ones_like(probabilities[:, :1])
         return probabilities
@@ -158,7 +159,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         underflows = probabilities < np.finfo(probabilities.dtype).tiny
         logs: Array = np.log(probabilities, out=probabilities, where=~underflows)
         if underflows.any():
-            z = self._infer(X, LEVEL)
+            z = self._infer(inference.values, X)
             if self.out_activation_ == "softmax":
                 exact = log_softmax(z, axis=1)
             else:
@@ -218,10 +219,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def _default_score(self, holdout: Holdout) -> float:
         network, data = holdout.network, holdout.data
         if self._is_multilabel():
-            predicted = network._infer(data.rows, LEVEL, order=data.order) > 0
+            predicted = (
+                inference.values(
+                    network._layers(writable=False), data.rows, self.n_threads, order=data.order
+                )
+                > 0
+            )
             hits = (predicted == holdout.targets).all(axis=1)
         else:
-            codes = network._infer(data.rows, CLASS_CODES, order=data.order)
+            codes = inference.labels(
+                network._layers(writable=False), data.rows, self.n_threads, order=data.order
+            )
             hits = np.minimum(codes, len(self.classes_) - 1) == holdout.targets.ravel()
         return float(np.average(hits, weights=holdout.weights))
 

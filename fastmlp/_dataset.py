@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fastmlp._engine.rows import Rows
 from fastmlp._engine.training import Trainer
-from fastmlp._network import Network
+from fastmlp._network import KINDS, Network
 from fastmlp._typing import Array, Data
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Dataset:
         # scikit-learn reports the squared error's mean over outputs, but descends on its sum.
         scale = 1 / self.targets.shape[1] if network.loss == "squared_error" else 1
         return Trainer(
-            network._layers(writable=True), self.rows, self.targets, self.weights, network,
+            network._layers(writable=True), KINDS, self.rows, self.targets, self.weights, network,
             batch_size, len(self) * epochs, network.n_threads, scale,
         )  # fmt: skip
 

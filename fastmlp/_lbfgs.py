@@ -37,7 +37,7 @@ def train_lbfgs(
         nonlocal last_finite_loss
         with np.errstate(over="ignore", invalid="ignore"):
             assign(flat)
-            loss, gradient, _ = trainer.gradient()
+            loss, gradient = trainer.gradient()
             gradient = gradient.astype(np.float64, copy=False)
             if math.isfinite(loss + gradient @ gradient):
                 last_finite_loss = loss

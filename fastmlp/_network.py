@@ -10,14 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastmlp._arrays import as_finite, as_matrix, as_weights
-from fastmlp._engine.inference import LEVEL, OUTPUTS, predict
+from fastmlp._engine.inference import outputs, values
 from fastmlp._engine.kernels import LOSSES
 from fastmlp._engine.layers import Layers
 from fastmlp._engine.rows import Rows
-from fastmlp._engine.training import Trainer, apply_gradient
+from fastmlp._engine.training import Trainer, apply_gradient, backpropagate
 from fastmlp._optimizers import Optimizer, require
 from fastmlp._typing import Array, Data, Init, Seed
 from fastmlp._weights import initial_weights
+
+KINDS = (("coefs", True), ("intercepts", False), ("slopes", False))
+FUNCTIONS = {
+    "softmax_cross_entropy": "softmax",
+    "binary_cross_entropy": "logistic",
+    "poisson": "exp",
+}
 
 
 class DivergenceError(ValueError):
@@ -170,7 +177,9 @@ class Network:
         ndarray of shape (n_rows, n_outputs)
         """
         self._check_settings(seed)
-        return self._infer(as_matrix(X), LEVEL, seed=seed)
+        dropout = 0 if seed is None else self.dropout
+        layers = self._layers(writable=False)
+        return values(layers, as_matrix(X), self.n_threads, dropout=dropout, seed=seed or 0)
 
     def predict(self, X: Data) -> Array:
         """Compute the outputs: softmax, logistic or exp of the logits, if the loss implies one.
@@ -183,7 +192,7 @@ class Network:
         -------
         ndarray of shape (n_rows, n_outputs)
         """
-        return self._infer(as_matrix(X), OUTPUTS)
+        return self._outputs(as_matrix(X))
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:
         """Compute a hidden layer's activations.
@@ -201,7 +210,8 @@ class Network:
         hidden = len(self.coefs) - 1
         if not -hidden <= operator.index(layer) < hidden:
             raise ValueError(f"There is no layer {layer} among {hidden} hidden layers.")
-        return self._infer(as_matrix(X), LEVEL, level=layer % hidden + 1)
+        layers = self._layers(writable=False)
+        return values(layers, as_matrix(X), self.n_threads, level=layer % hidden + 1)
 
     def loss_and_gradients(
         self,
@@ -231,7 +241,7 @@ class Network:
         with self._checked_trainer(
             rows, y, sample_weight, rows.shape[0], writable=False
         ) as trainer:
-            loss, flat, _ = trainer.gradient(seed)
+            loss, flat = trainer.gradient(seed)
         if not math.isfinite(loss):
             raise DivergenceError
         return loss, self._unflatten(flat)
@@ -259,11 +269,9 @@ class Network:
         self._check_settings(seed)
         rows = Rows(as_matrix(X))
         deltas = as_finite(output_gradient, self.dtype, "output_gradient")
-        layers, count = self._layers(writable=False), rows.shape[0]
-        with Trainer(
-            layers, rows, deltas, None, self, count, count, self.n_threads, external=True
-        ) as trainer:
-            _, flat, input_gradient = trainer.gradient(seed)
+        flat, input_gradient = backpropagate(
+            self._layers(writable=False), KINDS, rows, deltas, self.dropout, seed, self.n_threads
+        )
         return self._unflatten(flat), input_gradient
 
     def step(self, optimizer: Optimizer, gradients: Gradients) -> None:
@@ -281,7 +289,7 @@ class Network:
         if shapes != expected:
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
         flat = as_finite(np.concatenate(arrays, axis=None), self.dtype, "A gradient")
-        if not apply_gradient(layers, optimizer, flat):
+        if not apply_gradient(layers, KINDS, optimizer, flat):
             optimizer.reset()
             raise DivergenceError
 
@@ -365,20 +373,9 @@ class Network:
                 start += views[-1].size
         return gradients
 
-    def _infer(
-        self,
-        X: Data,
-        result: int,
-        *,
-        level: int = -1,
-        order: Array | None = None,
-        seed: int | None = None,
-    ) -> Array:
-        return predict(
-            X, self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, self.loss,
-            self.n_threads, result, None, level, order, 0 if seed is None else self.dropout,
-            seed or 0,
-        )  # fmt: skip
+    def _outputs(self, X: Data, order: Array | None = None) -> Array:
+        function = FUNCTIONS.get(self.loss, "identity")
+        return outputs(self._layers(writable=False), X, self.n_threads, function, order=order)
 
     def _checked_trainer(
         self,
@@ -397,7 +394,9 @@ class Network:
             targets = targets[:, None] if targets.ndim == 1 else targets
             check_targets(targets, self.loss)
         weights = as_weights(sample_weight, count)
-        return Trainer(layers, rows, targets, weights, self, batch_size, count, self.n_threads)
+        return Trainer(
+            layers, KINDS, rows, targets, weights, self, batch_size, count, self.n_threads
+        )
 
 
 def as_codes(values: ArrayLike, stop: int, name: str) -> Array:

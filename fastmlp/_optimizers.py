@@ -82,6 +82,11 @@ class SGD(Optimizer):
         super().check()
         require(0 <= self.momentum <= 1, "momentum", self.momentum, "in [0, 1]")
 
+    @property
+    def rule(self) -> str:
+        """The engine's name for the update."""
+        return "sgd" if not self.momentum else "nesterov" if self.nesterov else "momentum"
+
     def _moment_count(self) -> int:
         return 1 if self.momentum else 0
 
@@ -109,6 +114,7 @@ class Adam(Optimizer):
     beta_1: float = 0.9
     beta_2: float = 0.999
     epsilon: float = 1e-8
+    rule = "adam"
 
     def check(self) -> None:
         """Raise ValueError if a setting is out of range."""

@@ -13,7 +13,7 @@ from fastmlp import _docs
 from fastmlp._arrays import as_finite
 from fastmlp._base import BaseMLP, can_partial_fit, one_column
 from fastmlp._dataset import Holdout
-from fastmlp._engine.inference import OUTPUTS
+from fastmlp._engine import inference
 from fastmlp._network import check_targets
 from fastmlp._parameters import ParameterCheck
 from fastmlp._typing import Array, Data
@@ -86,7 +86,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        outputs = self._infer(X, OUTPUTS)
+        outputs = self._infer(inference.outputs, X, vars(self).get("out_activation_"))
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
@@ -109,7 +109,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         data, y = holdout.data, holdout.targets
         weights = np.ones(len(y)) if holdout.weights is None else holdout.weights
         # einsum sums in float64 without a float64 copy, and one buffer serves both differences.
-        gaps = holdout.network._infer(data.rows, OUTPUTS, order=data.order)
+        gaps = holdout.network._outputs(data.rows, data.order)
         gaps -= y
         error = np.einsum("i,ij,ij->j", weights, gaps, gaps)
         np.subtract(y, np.einsum("i,ij->j", weights, y) / weights.sum(), out=gaps)

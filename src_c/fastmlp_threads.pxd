@@ -3,13 +3,14 @@ from libc.stdint cimport int64_t, uint64_t
 cdef enum:
     NS_BETWEEN_SIGNAL_CHECKS = 40_000_000
 
-ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
+ctypedef void (*TaskFunction)(void* context, Py_ssize_t index, int thread) noexcept nogil
 
 cdef uint64_t enter() noexcept nogil
 cdef void leave(uint64_t saved_mode) noexcept nogil
-cdef bint run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil
+cdef bint run(TaskFunction task, void* context, Py_ssize_t count, int threads) noexcept nogil
 cdef void linger(int change) noexcept nogil
 cdef int64_t nanoseconds() noexcept nogil
+cdef int check_signals(int64_t* last_check, uint64_t saved_mode) except -1 nogil
 cdef int threads_for_call(object requested, double estimated_ns) except -1
 
 

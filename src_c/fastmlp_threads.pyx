@@ -3,6 +3,8 @@
 threadpoolctl finds a library by its file name, hence this module's.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
+
 import os
 
 import joblib
@@ -18,6 +20,7 @@ cdef extern from "pool.h" nogil:
     void fm_linger(int)
     void fm_forget_workers()
     int64_t fm_nanoseconds()
+    int64_t fm_worker_tasks()
 
 cdef double MIN_NS_TO_WAKE = 100e3  # a sleeping worker takes tens of microseconds to arrive
 cdef double MIN_NS_TO_RECOUNT = 20e6  # counting cores reads several files
@@ -34,7 +37,7 @@ cdef void leave(uint64_t saved_mode) noexcept nogil:
     fm_leave(saved_mode)
 
 
-cdef bint run(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+cdef bint run(TaskFunction task, void* context, Py_ssize_t count, int threads) noexcept nogil:
     return fm_run(task, context, count, threads)
 
 
@@ -44,6 +47,24 @@ cdef void linger(int change) noexcept nogil:
 
 cdef int64_t nanoseconds() noexcept nogil:
     return fm_nanoseconds()
+
+
+cdef int check_signals(int64_t* last_check, uint64_t saved_mode) except -1 nogil:
+    """Let Python handle Ctrl-C now and then. Call this between `enter` and `leave`."""
+    if <uint64_t>(fm_nanoseconds() - last_check[0]) > NS_BETWEEN_SIGNAL_CHECKS:
+        fm_leave(saved_mode)
+        with gil:
+            try:
+                PyErr_CheckSignals()
+            finally:
+                fm_enter()
+        last_check[0] = fm_nanoseconds()
+    return 0
+
+
+def worker_tasks():
+    """Count the tasks that workers, rather than callers, have run in this process."""
+    return fm_worker_tasks()
 
 
 def default_threads():

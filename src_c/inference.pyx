@@ -1,4 +1,4 @@
-"""Prediction: each task takes a block of rows through the layers and writes its results."""
+"""Prediction: each task takes a chunk of rows through the layers and writes its results."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -10,13 +10,14 @@ from fastmlp._engine.fastmlp_threads cimport (
     NS_BETWEEN_SIGNAL_CHECKS, ceil_div, enter, leave, run, threads_for_call,
 )
 from fastmlp._engine.kernels cimport (
-    FM_BINARY_CROSS_ENTROPY, FM_EXP, FM_LOGISTIC, FM_POISSON, FM_SOFTMAX_CROSS_ENTROPY,
-    fm_activate, fm_block, fm_kernels, fm_loss_kind, loss_code,
+    FM_EXP, FM_IDENTITY, FM_PRELU, activation_code, fm_activate, fm_block, fm_kernels, fm_tuning,
 )
-from fastmlp._engine.layers cimport Layers, width_at
-from fastmlp._engine.passes cimport Pass, Share, all_units, block_of, forward, load_rows
-from fastmlp._engine.rows cimport Rows, raise_fault, row_numbers
-from fastmlp._engine.workspace cimport Batch, Level, Needs, Scratch, Workspace, rows_that_fit
+from fastmlp._engine.layers cimport Layers, Net, width_at
+from fastmlp._engine.passes cimport Pass, Task, all_units, block_of, forward, load_rows
+from fastmlp._engine.rows cimport Matrix, Rows, raise_fault, row_numbers
+from fastmlp._engine.workspace cimport (
+    MAX_CHUNK_BYTES, Batch, Level, Needs, Scratch, Workspace, rows_that_fit,
+)
 
 import numpy as np
 
@@ -28,162 +29,170 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-cdef enum Result:
-    AS_LEVEL  # a level's values: hidden activations, or the logits
-    AS_OUTPUTS  # the logits through the loss's output function
-    AS_CLASS_PROBABILITIES  # the same, but a single logit gives two columns
-    AS_CLASS_CODES  # the most probable of those columns
-
-# Python's enums would add a tenth to a single row's time.
-LEVEL, OUTPUTS, CLASS_PROBABILITIES, CLASS_CODES = range(4)
-
-cdef enum:
-    BLOCK_BYTES = 256 * 1024  # a block's values should stay in L2
-    MIN_BLOCK_ROWS = 64  # but each block reads all the weights
-    MAX_BLOCK_ROWS = 256
-
 cdef struct Job:
     Pass p
+    Py_ssize_t level
+    bint mirror  # whether a single logit z stands for two classes' logits, -z and z
+    bint softmax, argmax
+    fm_activate function  # of the results, unless one of those two is
+    const char* labels  # to write instead of class codes, each out_stride bytes, or NULL
+
     Batch* batches
     Scratch* scratch
-    Result result
-    Py_ssize_t level, rows, block_rows, first_block
+    Py_ssize_t rows, chunk_rows, first_chunk
     char* out
     Py_ssize_t out_stride  # bytes
-    const char* labels  # to write instead of class codes, each out_stride bytes, or NULL
 
 
 cdef void write_results(
     const Job* job, fm_block block, Py_ssize_t* codes, char* out
 ) noexcept nogil:
     cdef const fm_kernels* kernels = job.p.net.backend.kernels
-    cdef fm_loss_kind loss = job.p.loss.kind
-    cdef fm_activate how
     cdef Py_ssize_t i
-    if job.result >= AS_CLASS_PROBABILITIES and block.cols == 1:
+    if job.mirror:
         kernels.mirror(block)
         block.cols = 2
-    if job.result == AS_CLASS_CODES:
+    if job.argmax:
         kernels.argmax(block, <Py_ssize_t*>out if job.labels == NULL else codes)
         for i in range(0 if job.labels == NULL else block.rows):
             memcpy(out + i * job.out_stride, job.labels + codes[i] * job.out_stride, job.out_stride)
         return
-    if job.result != AS_LEVEL:
-        if loss == FM_SOFTMAX_CROSS_ENTROPY:
-            kernels.softmax(block)
-        elif loss == FM_BINARY_CROSS_ENTROPY or loss == FM_POISSON:
-            memset(&how, 0, sizeof(how))
-            how.kind = FM_EXP if loss == FM_POISSON else FM_LOGISTIC
-            kernels.activate(block, &how)
+    if job.softmax:
+        kernels.softmax(block)
+    elif job.function.kind != FM_IDENTITY:
+        kernels.activate(block, &job.function)
     kernels.unpad(block, out)
 
 
-cdef void predict_block(void* context, Py_ssize_t index, int thread) noexcept nogil:
+cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef:
         const Job* job = <Job*>context
-        Py_ssize_t layer, position = (job.first_block + index) * job.block_rows
-        Share share = Share(
+        Py_ssize_t layer, position = (job.first_chunk + index) * job.chunk_rows
+        Task task = Task(
             &job.batches[thread], &job.scratch[thread], position, 0,
-            min(job.block_rows, job.rows - position),
+            min(job.chunk_rows, job.rows - position),
         )
-        Level* last = &share.batch.levels[job.level]
-    if not load_rows(&job.p, share, all_units(share.batch.levels)):
+        Level* last = &task.batch.levels[job.level]
+    if not load_rows(&job.p, task, all_units(task.batch.levels)):
         return
     for layer in range(job.level):
-        forward(&job.p, share, layer, all_units(&share.batch.levels[layer + 1]))
+        forward(&job.p, task, layer, all_units(&task.batch.levels[layer + 1]))
     write_results(
-        job, block_of(job.p.net, last, last.values, share, all_units(last)), share.scratch.rows,
+        job, block_of(job.p.net, last, last.values, task, all_units(last)), task.scratch.rows,
         job.out + position * job.out_stride,
     )
 
 
-cdef int run_blocks(Job* job, Workspace workspace, Py_ssize_t blocks_per_slice) except -1:
-    cdef Py_ssize_t count, blocks = ceil_div(job.rows, job.block_rows)
+cdef int run_chunks(Job* job, Workspace workspace, Py_ssize_t between_signal_checks) except -1:
+    cdef Py_ssize_t count, chunks = ceil_div(job.rows, job.chunk_rows)
     cdef uint64_t saved_mode
-    while job.first_block < blocks:
-        if job.first_block:
+    while job.first_chunk < chunks:
+        if job.first_chunk:
             PyErr_CheckSignals()
-        count = min(blocks_per_slice, blocks - job.first_block)
+        count = min(between_signal_checks, chunks - job.first_chunk)
         with nogil:
             saved_mode = enter()
-            run(predict_block, job, count, workspace.needs.threads)
+            run(predict_chunk, job, count, workspace.needs.threads)
             leave(saved_mode)
         raise_fault(workspace.fault(), job.p.net.itemsize)
-        job.first_block += count
+        job.first_chunk += count
     return 0
 
 
-cdef bint are_plain(object labels, Py_ssize_t count) noexcept:
-    """Whether these are `count` labels that can be copied as bytes."""
-    return (
-        cnp.PyArray_Check(labels) and (cnp.PyArray_ISNUMBER(labels) or cnp.PyArray_ISSTRING(labels))
-        and cnp.PyArray_IS_C_CONTIGUOUS(labels) and cnp.PyArray_SIZE(labels) == count
-    )
-
-
-def predict(
-    X, coefs, intercepts, slopes, activation, dtype, loss, n_threads, int result,
-    labels=None, Py_ssize_t level=-1, order=None, double dropout=0, uint32_t seed=0,
-):
-    """Compute `result` at `level` (-1: the output) for the rows of X, or those in `order`.
-
-    With `labels`, class codes come back as labels[code].
-    """
+cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
     cdef:
-        Layers layers = Layers.__new__(Layers, coefs, intercepts, slopes, activation, dtype, False)
-        Rows rows = X if type(X) is Rows else Rows.__new__(Rows, X)
+        const Net* net = &layers.net
+        const Matrix* matrix = job.p.matrix
+        const fm_tuning* tuning = net.backend.kernels.tuning
         Workspace workspace = Workspace.__new__(Workspace)
-        Job job
         Needs needs
-        cnp.npy_intp shape[2]
-        bint uses_blas
-    layers.check_input(&rows.matrix)
-    memset(&job, 0, sizeof(job))
-    job.p.net, job.p.matrix, job.p.loss.kind = &layers.net, &rows.matrix, loss_code(loss)
-    job.result, job.rows = <Result>result, rows.matrix.rows
-    job.p.dropout, job.p.dropout_key = dropout, seed
-    job.p.order = row_numbers(order, &job.rows)
-    if not AS_LEVEL <= result <= AS_CLASS_CODES:
-        raise ValueError(f"There is no result number {result}.")
-    job.level = layers.net.depth if level == -1 else level
-    if not 1 <= job.level <= layers.net.depth:
-        raise ValueError(f"level must be from 1 to {layers.net.depth}, not {level}.")
-
-    shape[0], shape[1] = job.rows, width_at(&layers.net, job.level)
-    if result == AS_CLASS_CODES and are_plain(labels, max(2, shape[1])):
-        job.labels = cnp.PyArray_BYTES(labels)
-        label_type = (<cnp.ndarray>labels).descr
-        Py_INCREF(label_type)  # the call takes this reference
-        out = PyArray_Empty(1, shape, label_type, 0)
-    elif result == AS_CLASS_CODES:
-        out = cnp.PyArray_EMPTY(1, shape, cnp.NPY_INTP, 0)
-    else:
-        shape[1] += result == AS_CLASS_PROBABILITIES and shape[1] == 1
-        out = cnp.PyArray_EMPTY(2, shape, layers.dtype.type_num, 0)
-    if job.rows == 0:
-        return out
-    job.out, job.out_stride = cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0)
-
     memset(&needs, 0, sizeof(needs))
-    needs.threads = threads_for_call(n_threads, layers.forward_ns(&rows.matrix, job.rows))
-    job.block_rows = min(
-        job.rows, <Py_ssize_t>MAX_BLOCK_ROWS, rows_that_fit(&layers.net, &rows.matrix, 1 << 25),
-        max(<Py_ssize_t>MIN_BLOCK_ROWS, rows_that_fit(&layers.net, &rows.matrix, BLOCK_BYTES)),
+    needs.threads = threads_for_call(n_threads, layers.forward_ns(matrix, job.rows))
+    # A chunk's values should stay in L2, but each chunk reads all the weights.
+    job.chunk_rows = min(
+        job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
+        max(tuning.task_rows // 2, rows_that_fit(net, matrix, tuning.l2_bytes)),
     )
-    uses_blas = layers.assign_blas(job.block_rows)
-    if not uses_blas:  # whose bits depend on the split
-        job.block_rows = min(job.block_rows, max(8, ceil_div(job.rows, needs.threads)))
-    needs.threads = <int>min(needs.threads, ceil_div(job.rows, job.block_rows))
-    needs.batches, needs.rows = needs.threads, job.block_rows
-    workspace.allocate(&layers.net, &rows.matrix, needs)
+    cdef bint uses_blas = layers.assign_blas(job.chunk_rows)
+    if not uses_blas:  # its bits depend on the cut, so only our kernels may follow the threads
+        job.chunk_rows = min(job.chunk_rows, max(8, ceil_div(job.rows, needs.threads)))
+    needs.threads = <int>min(needs.threads, ceil_div(job.rows, job.chunk_rows))
+    needs.batches, needs.rows = needs.threads, job.chunk_rows
+    workspace.allocate(net, matrix, needs)
     job.batches, job.scratch = workspace.batches, workspace.scratch
 
-    cdef Py_ssize_t blocks_per_slice = needs.threads * <Py_ssize_t>min(
-        1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / layers.forward_ns(&rows.matrix, job.block_rows)
+    cdef Py_ssize_t between_signal_checks = needs.threads * <Py_ssize_t>min(
+        1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / layers.forward_ns(matrix, job.chunk_rows)
     )
-    if uses_blas:
-        with serial_blas:
-            run_blocks(&job, workspace, blocks_per_slice)
-    else:
-        run_blocks(&job, workspace, blocks_per_slice)
-    return out if labels is None or job.labels != NULL else np.take(labels, out, mode="clip")
+    if not uses_blas:
+        return run_chunks(job, workspace, between_signal_checks)
+    with serial_blas:
+        run_chunks(job, workspace, between_signal_checks)
+    return 0
+
+
+cdef object predict(Job* job, Layers layers, X, order, n_threads, cnp.dtype result_type):
+    cdef Rows rows = X if type(X) is Rows else Rows.__new__(Rows, X)
+    cdef cnp.npy_intp shape[2]
+    layers.check_input(&rows.matrix)
+    job.p.net, job.p.matrix, job.rows = &layers.net, &rows.matrix, rows.matrix.rows
+    job.p.order = row_numbers(order, &job.rows)
+    shape[0], shape[1] = job.rows, width_at(&layers.net, job.level) + job.mirror
+    Py_INCREF(result_type)  # the next call takes this reference
+    out = PyArray_Empty(1 if job.argmax else 2, shape, result_type, 0)
+    job.out, job.out_stride = cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0)
+    if job.rows:
+        fill_results(job, layers, n_threads)
+    return out
+
+
+cdef Job output_job(Layers layers, object function, bint two_classes) except *:
+    cdef Job job
+    memset(&job, 0, sizeof(job))
+    job.level = layers.net.depth
+    job.mirror = two_classes and width_at(&layers.net, job.level) == 1
+    job.softmax = function == "softmax"
+    if not job.softmax:
+        job.function.kind = FM_EXP if function == "exp" else activation_code(function)
+    if job.function.kind == FM_PRELU:
+        raise ValueError("The output layer has no slopes, so its function cannot be 'prelu'.")
+    return job
+
+
+def values(Layers layers not None, X, n_threads, *, Py_ssize_t level=-1, order=None,
+           double dropout=0, uint32_t seed=0):
+    """Return a hidden level's activations, or by default the logits, for the rows in `order`."""
+    cdef Job job = output_job(layers, "identity", False)
+    if level != -1:
+        if not 1 <= level <= job.level:
+            raise ValueError(f"level must be from 1 to {job.level}, not {level}.")
+        job.level = level
+    job.p.dropout, job.p.dropout_key = dropout, seed
+    return predict(&job, layers, X, order, n_threads, layers.dtype)
+
+
+def outputs(Layers layers not None, X, n_threads, function, *, order=None):
+    """Return the logits through "softmax", "exp" or an activation."""
+    cdef Job job = output_job(layers, function, False)
+    return predict(&job, layers, X, order, n_threads, layers.dtype)
+
+
+def probabilities(Layers layers not None, X, n_threads, function):
+    """Return `outputs`, but with a column for each of the two classes of a single logit."""
+    cdef Job job = output_job(layers, function, True)
+    return predict(&job, layers, X, None, n_threads, layers.dtype)
+
+
+def labels(Layers layers not None, X, n_threads, classes=None, *, order=None):
+    """Return the most probable of the classes, or without them its position."""
+    cdef Job job = output_job(layers, "identity", True)
+    job.argmax = True
+    if (  # these labels can be copied as bytes
+        cnp.PyArray_Check(classes) and cnp.PyArray_IS_C_CONTIGUOUS(classes)
+        and (cnp.PyArray_ISNUMBER(classes) or cnp.PyArray_ISSTRING(classes))
+        and cnp.PyArray_SIZE(classes) == width_at(&layers.net, job.level) + job.mirror
+    ):
+        job.labels = cnp.PyArray_BYTES(classes)
+        return predict(&job, layers, X, order, n_threads, (<cnp.ndarray>classes).descr)
+    codes = predict(&job, layers, X, order, n_threads, cnp.PyArray_DescrFromType(cnp.NPY_INTP))
+    return codes if classes is None else np.take(classes, codes, mode="clip")

@@ -12,15 +12,12 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef enum fm_activation:
         FM_IDENTITY
-        FM_LOGISTIC
         FM_RELU
         FM_PRELU
         FM_EXP
 
     ctypedef enum fm_loss_kind:
         FM_SOFTMAX_CROSS_ENTROPY
-        FM_BINARY_CROSS_ENTROPY
-        FM_POISSON
         FM_EXTERNAL
 
     ctypedef enum fm_source_type:
@@ -86,8 +83,15 @@ cdef extern from "kernels/kernels.h" nogil:
         Py_ssize_t stride, itemsize
         fm_source_type type
 
+    ctypedef struct fm_tuning:
+        Py_ssize_t blas_rows, blas_units, blas_terms, fused_vectors
+        double fma_ns, fma_latency, dense_cycles, sparse_cycles
+        Py_ssize_t l1_bytes, l2_bytes, block_row_bytes, chunk_rows, task_rows
+        Py_ssize_t heavy_bytes, shard_bytes
+
     ctypedef struct fm_kernels:
         Py_ssize_t itemsize, lanes
+        const fm_tuning* tuning
         void (*dense_product)(const fm_product*) noexcept nogil
         void (*sparse_product)(const fm_product*) noexcept nogil
         void (*dot_product)(const fm_product*) noexcept nogil

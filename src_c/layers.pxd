@@ -9,7 +9,7 @@ cdef struct Layer:
     char* intercept  # (fan_out,)
     char* slope  # (fan_out,) in the hidden layers of a PReLU network
     bint blas  # whether its dense products go to BLAS
-    Py_ssize_t slab  # the inputs in each slab of a heavy layer (see schedule.pyx), else 0
+    Py_ssize_t slab  # the inputs in each slab of a heavy layer (see plan.pyx), else 0
 
 cdef struct Net:
     Backend backend
@@ -50,7 +50,7 @@ cdef inline bint has_gates(const Net* net, double dropout) noexcept nogil:
     return dropout > 0 or (net.activation != FM_IDENTITY and net.activation != FM_RELU)
 
 
-cdef inline Py_ssize_t even_part(Py_ssize_t units, Py_ssize_t about) noexcept nogil:
-    """The size of equal parts of about this many units, rounded up to the widest vector."""
-    cdef Py_ssize_t parts = (units + about - 1) // about
-    return (units + 16 * parts - 1) // (16 * parts) * 16
+cdef inline Py_ssize_t even_size(Py_ssize_t units, Py_ssize_t about) noexcept nogil:
+    """The size of equal ranges of about `about` units, rounded up to the widest vector."""
+    cdef Py_ssize_t count = (units + about - 1) // about
+    return (units + 16 * count - 1) // (16 * count) * 16

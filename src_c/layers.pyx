@@ -24,7 +24,7 @@ cdef class Layers:
     """
 
     def __cinit__(self, coefs, intercepts, slopes, activation, cnp.dtype dtype not None,
-                  bint writable):
+                  bint writable, bint bfloat16=False):
         cdef Net* net = &self.net
         cdef Layer* layer
         cdef Py_ssize_t i
@@ -102,7 +102,7 @@ cdef class Layers:
         return 0
 
     cdef bint assign_blas(self, Py_ssize_t rows) noexcept:
-        """Decide which layers go to BLAS for blocks of this many rows; return whether any do."""
+        """Decide which layers go to BLAS for chunks of this many rows; return whether any do."""
         cdef bint any_layer = False
         cdef Layer* layer
         cdef Py_ssize_t i
@@ -116,8 +116,9 @@ cdef class Layers:
         """A rough time for one row's forward pass, to judge how many threads a job can feed."""
         cdef Py_ssize_t i, lanes = self.net.backend.kernels.lanes
         cdef double fan_in = <double>matrix.stored / matrix.rows, per_row = 10 + fan_in / lanes
+        cdef double fma_ns = self.net.backend.kernels.tuning.fma_ns
         for i in range(self.net.depth):
-            per_row += (0.16 * fan_in + 1.5) * ((self.net.layers[i].fan_out + lanes - 1) // lanes)
+            per_row += (fma_ns * fan_in + 1.5) * ((self.net.layers[i].fan_out + lanes - 1) // lanes)
             fan_in = self.net.layers[i].fan_out
         return per_row
 

@@ -18,8 +18,9 @@ cdef struct Pass:
     uint32_t dropout_key
     Py_ssize_t batch_start  # the position of the mini-batch's first row
 
-# One task's share: rows top to top + rows of a batch, whose row 0 is at `position` in the order.
-cdef struct Share:
+# A running task. It takes `rows` rows from row `top` of a batch buffer, whose own first row is at
+# `position` in the order.
+cdef struct Task:
     Batch* batch
     Scratch* scratch
     Py_ssize_t position, top, rows
@@ -28,20 +29,20 @@ cdef struct Share:
 cdef struct Units:
     Py_ssize_t left, count
 
-cdef bint load_rows(const Pass* p, Share share, Units units) noexcept nogil
-cdef void forward_slab(const Pass* p, Share share, Py_ssize_t layer, Units inputs) noexcept nogil
-cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil
-cdef bint apply_loss(const Pass* p, Share share) noexcept nogil
-cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil
+cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil
+cdef void forward_slab(const Pass* p, Task task, Py_ssize_t layer, Units inputs) noexcept nogil
+cdef void forward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil
+cdef bint apply_loss(const Pass* p, Task task) noexcept nogil
+cdef void backward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil
 
 
 cdef inline fm_block block_of(
-    const Net* net, const Level* level, char* buffer, Share share, Units units
+    const Net* net, const Level* level, char* buffer, Task task, Units units
 ) noexcept nogil:
-    """A task's part of one of a level's buffers; its data is NULL if the level lacks that one."""
+    """The task's block of one of the level's buffers. Its data is NULL if the buffer is."""
     if buffer != NULL:
-        buffer += offset_of(level, share.top, units.left, net.itemsize)
-    return fm_block(buffer, share.rows, units.count, level.ld)
+        buffer += offset_of(level, task.top, units.left, net.itemsize)
+    return fm_block(buffer, task.rows, units.count, level.ld)
 
 
 cdef inline Units all_units(const Level* level) noexcept nogil:

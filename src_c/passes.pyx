@@ -1,4 +1,4 @@
-"""The forward and the backward pass, one layer and one task's share of it at a time."""
+"""The forward and the backward pass, for one layer and one task at a time."""
 
 from libc.string cimport memset
 
@@ -11,75 +11,75 @@ from fastmlp._engine.products cimport multiply
 from fastmlp._engine.rows cimport BAD_ROW_NUMBER, BAD_TARGET, NON_FINITE_INPUT, Fault, compress
 
 
-cdef inline bint fail(Share share, Fault fault) noexcept nogil:
-    share.scratch.fault = fault
+cdef inline bint fail(Task task, Fault fault) noexcept nogil:
+    task.scratch.fault = fault
     return False
 
 
-cdef inline Py_ssize_t* row_numbers_of(const Pass* p, Share share) noexcept nogil:
-    """Copy the share's row numbers to its thread's scratch, or return NULL if one is wrong."""
-    cdef Py_ssize_t* rows = share.scratch.rows
-    cdef Py_ssize_t i, position = share.position + share.top
-    for i in range(share.rows):
+cdef inline Py_ssize_t* row_numbers_of(const Pass* p, Task task) noexcept nogil:
+    """Copy the task's row numbers to its thread's scratch, or return NULL if one is wrong."""
+    cdef Py_ssize_t* rows = task.scratch.rows
+    cdef Py_ssize_t i, position = task.position + task.top
+    for i in range(task.rows):
         rows[i] = position + i if p.order == NULL else p.order[position + i]
         if not 0 <= rows[i] < p.matrix.rows:
-            share.scratch.fault = BAD_ROW_NUMBER
+            task.scratch.fault = BAD_ROW_NUMBER
             return NULL
     return rows
 
 
-cdef bint load_rows(const Pass* p, Share share, Units units) noexcept nogil:
-    """Gather the input, and say whether it was sound. Sparse rows load whole, and from top 0."""
+cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil:
+    """Gather the input, and say whether it was sound. Sparse rows load in one task."""
     cdef:
         const fm_kernels* kernels = p.net.backend.kernels
-        Level* level = share.batch.levels
-        const Py_ssize_t* rows = row_numbers_of(p, share)
+        Level* level = task.batch.levels
+        const Py_ssize_t* rows = row_numbers_of(p, task)
         fm_source source = p.matrix.source
         Fault fault
     if rows == NULL:
         return False
     if p.matrix.sparse:
-        fault = compress(kernels, p.matrix, rows, share.rows, &share.batch.by_row)
-        return not fault or fail(share, fault)
+        fault = compress(kernels, p.matrix, rows, task.rows, &task.batch.by_row)
+        return not fault or fail(task, fault)
     source.data += units.left * source.itemsize
-    return kernels.gather(source, rows, block_of(p.net, level, level.values, share, units)) or fail(
-        share, NON_FINITE_INPUT
+    return kernels.gather(source, rows, block_of(p.net, level, level.values, task, units)) or fail(
+        task, NON_FINITE_INPUT
     )
 
 
-cdef inline fm_product product_into(fm_block out, fm_block a, Share share) noexcept nogil:
+cdef inline fm_product product_into(fm_block out, fm_block a, Task task) noexcept nogil:
     cdef fm_product job
     memset(&job, 0, sizeof(job))
     job.m, job.n, job.c, job.ldc = out.rows, out.cols, out.data, out.ld
     job.k, job.a, job.a_row, job.a_step = a.cols, a.data, a.ld, 1
-    job.pack = share.scratch.pack
+    job.pack = task.scratch.pack
     return job
 
 
 cdef inline bint fuses_relu(const Pass* p) noexcept nogil:
-    """A ReLU's values are their own gates, and products can apply both as they store."""
+    """Whether products apply ReLU as they store. Its values then serve as its derivatives."""
     return p.net.activation == FM_RELU and not has_gates(p.net, p.dropout)
 
 
 cdef inline fm_block slab_sums(
-    const Net* net, const Level* level, Py_ssize_t slab, Share share, Units units
+    const Net* net, const Level* level, Py_ssize_t slab, Task task, Units units
 ) noexcept nogil:
     cdef char* sums = level.partials + (slab - 1) * level.partial_bytes if slab else level.values
-    return block_of(net, level, sums, share, units)
+    return block_of(net, level, sums, task, units)
 
 
 cdef inline void multiply_forward(
-    const Pass* p, Share share, Py_ssize_t layer, Units inputs, Units units, fm_block out
+    const Pass* p, Task task, Py_ssize_t layer, Units inputs, Units units, fm_block out
 ) noexcept nogil:
-    """out = these inputs' part of (inputs @ coef + intercept), for these units."""
+    """out = inputs @ coef for these inputs and units. The first inputs add the intercept."""
     cdef:
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
-        Level* below = &share.batch.levels[layer]
-        fm_product job = product_into(out, block_of(net, below, below.values, share, inputs), share)
+        Level* below = &task.batch.levels[layer]
+        fm_product job = product_into(out, block_of(net, below, below.values, task, inputs), task)
     if layer == 0 and p.matrix.sparse:
-        job.a, job.indices = share.batch.by_row.values, share.batch.by_row.indices
-        job.starts = share.batch.by_row.starts + share.top
+        job.a, job.indices = task.batch.by_row.values, task.batch.by_row.indices
+        job.starts = task.batch.by_row.starts + task.top
     job.b = weights.coef + (inputs.left * weights.fan_out + units.left) * net.itemsize
     job.ldb, job.b_layout = weights.fan_out, FM_B_WEIGHTS
     if inputs.left == 0:
@@ -89,29 +89,29 @@ cdef inline void multiply_forward(
     multiply(&net.backend, weights.blas, &job)
 
 
-cdef void forward_slab(const Pass* p, Share share, Py_ssize_t layer, Units inputs) noexcept nogil:
+cdef void forward_slab(const Pass* p, Task task, Py_ssize_t layer, Units inputs) noexcept nogil:
     """One slab's sums of a heavy layer, which `forward` later adds up."""
-    cdef Level* level = &share.batch.levels[layer + 1]
+    cdef Level* level = &task.batch.levels[layer + 1]
     cdef Py_ssize_t slab = inputs.left // p.net.layers[layer].slab
     multiply_forward(
-        p, share, layer, inputs, all_units(level),
-        slab_sums(p.net, level, slab, share, all_units(level)),
+        p, task, layer, inputs, all_units(level),
+        slab_sums(p.net, level, slab, task, all_units(level)),
     )
 
 
-cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil:
+cdef void forward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil:
     """values = activation(inputs @ coef + intercept); the last layer stops at the logits."""
     cdef:
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
-        Level* level = &share.batch.levels[layer + 1]
+        Level* level = &task.batch.levels[layer + 1]
         Py_ssize_t slab, offset = units.left * net.itemsize
-        fm_block values = block_of(net, level, level.values, share, units)
+        fm_block values = block_of(net, level, level.values, task, units)
         fm_activate how
     if not weights.slab:
-        multiply_forward(p, share, layer, all_units(level - 1), units, values)
+        multiply_forward(p, task, layer, all_units(level - 1), units, values)
     for slab in range(1, slabs_of(weights)):
-        net.backend.kernels.add(values, values, slab_sums(net, level, slab, share, units))
+        net.backend.kernels.add(values, values, slab_sums(net, level, slab, task, units))
     if layer == net.depth - 1:
         return
     if not has_gates(net, p.dropout):
@@ -121,57 +121,57 @@ cdef void forward(const Pass* p, Share share, Py_ssize_t layer, Units units) noe
 
     how.kind = net.activation
     how.slopes = weights.slope + offset if weights.slope != NULL else NULL
-    how.gate = block_of(net, level, level.gates, share, units).data
-    how.slope_gate = block_of(net, level, level.slope_gates, share, units).data
+    how.gate = block_of(net, level, level.gates, task, units).data
+    how.slope_gate = block_of(net, level, level.slope_gates, task, units).data
     how.dropout = p.dropout
     how.key = p.dropout_key + <uint32_t>layer * <uint32_t>0x632BE5AB
-    how.first_row = <uint32_t>(share.position + share.top - p.batch_start)
+    how.first_row = <uint32_t>(task.position + task.top - p.batch_start)
     how.first_col = <uint32_t>units.left
     net.backend.kernels.activate(values, &how)
 
 
-cdef bint apply_loss(const Pass* p, Share share) noexcept nogil:
+cdef bint apply_loss(const Pass* p, Task task) noexcept nogil:
     """Turn the logits into deltas and note each row's weight and loss, if the targets are sound.
 
-    The thread's tile must hold the unpadded targets, with FM_PAD_BYTES to spare.
+    The thread's `block` must hold the unpadded targets, with FM_PAD_BYTES to spare.
     """
     cdef:
         const fm_kernels* kernels = p.net.backend.kernels
-        Level* level = &share.batch.levels[p.net.depth]
-        fm_block logits = block_of(p.net, level, level.values, share, all_units(level))
-        const Py_ssize_t* rows = row_numbers_of(p, share)
-        int32_t* labels = share.scratch.labels
-        double* weights = share.batch.weights + share.top
-        double* losses = share.batch.losses + share.top
-        char* targets = share.scratch.tile
+        Level* level = &task.batch.levels[p.net.depth]
+        fm_block logits = block_of(p.net, level, level.values, task, all_units(level))
+        const Py_ssize_t* rows = row_numbers_of(p, task)
+        int32_t* labels = task.scratch.labels
+        double* weights = task.batch.weights + task.top
+        double* losses = task.batch.losses + task.top
+        char* targets = task.scratch.block
         Py_ssize_t i
     if rows == NULL:
         return False
-    for i in range(share.rows):
+    for i in range(task.rows):
         weights[i] = 1 if p.weights == NULL else p.weights[rows[i]]
     if p.loss.kind == FM_SOFTMAX_CROSS_ENTROPY:
-        for i in range(share.rows):
+        for i in range(task.rows):
             labels[i] = p.labels[rows[i]]
             if not 0 <= labels[i] < level.width:
-                return fail(share, BAD_TARGET)
+                return fail(task, BAD_TARGET)
         kernels.softmax_loss(logits, &p.loss, labels, weights, losses)
         return True
-    if not kernels.gather(p.targets, rows, fm_block(targets, share.rows, level.width, level.width)):
-        return fail(share, BAD_TARGET)
+    if not kernels.gather(p.targets, rows, fm_block(targets, task.rows, level.width, level.width)):
+        return fail(task, BAD_TARGET)
     kernels.pointwise_loss(logits, &p.loss, targets, weights, losses)
     return True
 
 
-cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) noexcept nogil:
+cdef void backward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil:
     """The deltas of the layer's inputs: (deltas @ coef.T) * gates."""
     cdef:
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
-        Level* level = &share.batch.levels[layer]
+        Level* level = &task.batch.levels[layer]
         Level* above = level + 1
-        fm_block deltas = block_of(net, level, level.deltas, share, units)
+        fm_block deltas = block_of(net, level, level.deltas, task, units)
         fm_product job = product_into(
-            deltas, block_of(net, above, above.deltas, share, all_units(above)), share
+            deltas, block_of(net, above, above.deltas, task, all_units(above)), task
         )
     job.b = weights.coef + units.left * weights.fan_out * net.itemsize
     if weights.fan_out == 1:  # one column is its own transpose
@@ -179,11 +179,11 @@ cdef void backward(const Pass* p, Share share, Py_ssize_t layer, Units units) no
     else:
         job.ldb, job.b_layout = weights.fan_out, FM_B_TRANSPOSED_WEIGHTS
     if layer > 0 and fuses_relu(p):
-        job.rectifier = block_of(net, level, level.values, share, units).data
+        job.rectifier = block_of(net, level, level.values, task, units).data
     multiply(&net.backend, weights.blas, &job)
     if level.slope_gates != NULL:
         net.backend.kernels.multiply(
-            block_of(net, level, level.slope_gates, share, units), deltas.data
+            block_of(net, level, level.slope_gates, task, units), deltas.data
         )
     if layer > 0 and has_gates(net, p.dropout):
-        net.backend.kernels.multiply(deltas, block_of(net, level, level.gates, share, units).data)
+        net.backend.kernels.multiply(deltas, block_of(net, level, level.gates, task, units).data)

@@ -41,6 +41,7 @@ static struct {
     _Alignas(128) atomic_int lingering;
     _Alignas(128) atomic_int callers;
     atomic_bool taken;
+    _Atomic int64_t worker_tasks;
     /* Owned by whoever set `taken`: */
     int seated;
     int64_t debt, solo_until;
@@ -176,13 +177,16 @@ int fm_run(fm_task task, void *context, ptrdiff_t count, int threads) {
     if (threads > count) threads = (int)count;
     if (threads > 1 && count <= MAX_TASKS && !atomic_exchange(&pool.taken, true)) {
         const bool ran = run_in_team(task, context, count, threads);
-        const bool helped = atomic_load_explicit(&pool.done, memory_order_relaxed);
+        const ptrdiff_t helped = ran ? atomic_load_explicit(&pool.done, memory_order_relaxed) : 0;
+        atomic_fetch_add_explicit(&pool.worker_tasks, helped, memory_order_relaxed);
         atomic_store_explicit(&pool.taken, false, memory_order_release);
-        if (ran) return helped;
+        if (ran) return helped > 0;
     }
     for (ptrdiff_t i = 0; i < count; i++) task(context, i, 0);
     return false;
 }
+
+int64_t fm_worker_tasks(void) { return atomic_load(&pool.worker_tasks); }
 
 void fm_linger(int change) { atomic_fetch_add(&pool.lingering, change); }
 

@@ -10,7 +10,7 @@
 /* `thread` is below the call's thread count, and no two running tasks of a call share it. */
 typedef void (*fm_task)(void *context, ptrdiff_t index, int thread);
 
-/* Brackets a stretch of arithmetic: counts the caller as busy and sets our floating-point mode. */
+/* Between these two, the caller counts as busy and computes in our floating-point mode. */
 uint64_t fm_enter(void);
 void fm_leave(uint64_t saved_mode);
 
@@ -23,5 +23,6 @@ void fm_linger(int change);
 
 void fm_forget_workers(void); /* for the child of a fork */
 int64_t fm_nanoseconds(void);
+int64_t fm_worker_tasks(void); /* how many tasks workers have run */
 
 #endif

@@ -6,7 +6,7 @@ The choice depends on shapes, density and instruction set, never on timing or th
 from fastmlp._engine.blas cimport add_product
 from fastmlp._engine.kernels cimport (
     ALL_BLAS, ALL_DENSE, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
-    FM_BASELINE, FM_MAX_TERMS, fm_block, fm_kernels,
+    FM_MAX_TERMS, fm_block, fm_kernels, fm_tuning,
 )
 
 cdef enum Engine:
@@ -16,27 +16,27 @@ cdef enum Engine:
     DOTS
 
 cdef enum:
-    FEW_ROWS = 4  # dots sum in an order of their own, which is safe as no split makes so few
-    MIN_FUSED_VECTORS = 8
+    # Dot products sum in an order of their own. No task is cut down to this few rows, so the
+    # number of threads cannot bring them on.
+    FEW_ROWS = 4
 
 
 cdef bint suits_blas(
     const Backend* backend, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
 ) noexcept nogil:
     """Whether a layer of k inputs and n units goes to BLAS, for m dense rows."""
+    cdef const fm_tuning* tuning = backend.kernels.tuning
     if backend.products != CHOOSE_PRODUCTS:
         return backend.products == ALL_BLAS
-    if backend.kernels.lanes == 1:
-        return m * n * k >= 4096
-    if backend.isa == FM_BASELINE:
-        return min(m, n, k) >= 32
-    return m >= 256 and min(n, k) >= 1024
+    return (
+        m >= tuning.blas_rows and min(n, k) >= tuning.blas_units and m * n * k >= tuning.blas_terms
+    )
 
 
 cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noexcept nogil:
     """Whether a gradient has so few terms that the update should sum them as it goes."""
     cdef Py_ssize_t i, vectors = job.n // backend.kernels.lanes, few_terms = 2 + vectors // 8
-    if backend.products != CHOOSE_PRODUCTS or vectors < MIN_FUSED_VECTORS:
+    if backend.products != CHOOSE_PRODUCTS or vectors < backend.kernels.tuning.fused_vectors:
         return False
     if job.starts != NULL:
         for i in range(job.m):  # with duplicate indices, a row can be longer than k
@@ -52,9 +52,10 @@ cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noex
 cdef double break_even_density(const fm_kernels* kernels, const fm_product* job) noexcept nogil:
     """The density of A below which skipping zeros wins, from cycles per column of A."""
     cdef:
+        const fm_tuning* tuning = kernels.tuning
         double vectors = min((job.n + kernels.lanes - 1) // kernels.lanes, 12)
-        double dense = 0.55 * vectors
-        double per_nonzero = max(4.5, 0.65 * vectors)  # narrow rows wait for the last sum
+        double dense = tuning.dense_cycles * vectors
+        double per_nonzero = max(tuning.fma_latency, tuning.sparse_cycles * vectors)
         double overhead = 0.2 + (20 + 2 * vectors) / min(job.k, 64)
     return (dense - overhead) / per_nonzero
 

@@ -1,55 +1,57 @@
-from fastmlp._engine.gradients cimport Step, Tile, Tiling
+from libc.stdint cimport int64_t, uint64_t
+
+from fastmlp._engine.gradients cimport Block, Step
 from fastmlp._engine.layers cimport Layers
 from fastmlp._engine.passes cimport Pass
+from fastmlp._engine.plan cimport Grid, Phase, Plan
 from fastmlp._engine.rows cimport Rows
-from fastmlp._engine.schedule cimport Pace
+from fastmlp._engine.team cimport Pace
 from fastmlp._engine.workspace cimport Batch, Scratch, Workspace
 
 cdef struct Totals:
     double loss, weight  # summed over rows
 
-# Stages first to stop on the chunk, cut by rows and, given a `piece`, by that many units.
-cdef struct Phase:
-    Py_ssize_t first, stop, row_parts, piece
-
-cdef struct Plan:
+# All that the tasks of the running phase read and write.
+cdef struct Work:
     Pass p
     Step step
-    Py_ssize_t position, rows  # of the chunk in progress
-    Phase phase
-    bint accumulate, finish  # whether the chunk is not the first, and whether it is the last
+    bint with_backward
+    const Phase* phase
+    Grid grid
+    Py_ssize_t position, rows  # of the chunk, or with shards of the whole batch
+    bint is_first_chunk, is_last_chunk
 
-    # The same for every step:
-    double alpha, l1_alpha
-    char* input_gradient  # (rows, features) to fill, or NULL
-    Py_ssize_t shards
-    Py_ssize_t chunk_rows  # the rows that a batch buffer holds
-    bint uses_blas
-    double row_ns
+    Py_ssize_t shards, chunk_rows
     Batch* batches
     Scratch* scratch
-    const Tile* tiles
-    const Tile* arrays
-    Py_ssize_t tile_count, array_count
-    char* store  # (shards, store_size) summed gradients, if the rows come in several parts
+    const Block* blocks
+    const Block* arrays
+    Py_ssize_t array_count
+    char* store  # (shards, store_size) gradients so far, if a batch has several chunks or shards
     Py_ssize_t store_size
-    double* penalties  # (tile_count,)
+    double* penalties  # for each block
     Totals* shard_totals
+    char* input_gradient  # (rows, features)
 
 
 cdef class Stepper:
-    cdef Plan plan
     cdef Layers layers
     cdef Rows rows
-    cdef Tiling tiling, whole_arrays
+    cdef Plan step_plan
     cdef Workspace workspace
+    cdef Work work
     cdef Pace pace
     cdef int threads
+    cdef double alpha, l1_alpha
+    cdef uint64_t saved_mode
+    cdef int64_t last_signal_check
 
-    cdef int prepare(self, Py_ssize_t batch_rows, double total_rows, object n_threads,
-                     bint input_gradient) except -1
-    cdef bint step(self, Py_ssize_t position, Py_ssize_t rows, bint with_backward, Totals* totals,
-                   double* penalty) noexcept nogil
-    cdef bint propagate(self, int threads, bint with_backward, Totals* totals) noexcept nogil
-    cdef bint run_phase(self, int threads, Py_ssize_t first, Py_ssize_t stop,
-                        Py_ssize_t piece) noexcept nogil
+    cdef int prepare(self, Layers layers, tuple kinds, Rows rows, Py_ssize_t batch_rows,
+                     double total_rows, object n_threads) except -1
+    cdef void start(self) noexcept
+    cdef void stop(self) noexcept
+    cdef int allow_interrupt(self) except -1 nogil
+    cdef int run_phase(self, const Phase* phase, int threads) except -1 nogil
+    cdef int run_passes(self, int threads, Totals* totals) except -1 nogil
+    cdef int step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
+                  double* penalty) except -1 nogil

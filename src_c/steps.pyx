@@ -1,84 +1,69 @@
-"""One step on a batch of rows, in phases whose tasks run on threads. See schedule.pyx."""
+"""Runs a plan: one step on a batch of rows."""
 
 from libc.math cimport isfinite
-from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport (
-    ceil_div, nanoseconds, run, threads_for_call, threads_for_phase,
+    TaskFunction, ceil_div, check_signals, enter, leave, nanoseconds, run, threads_for_call,
+    threads_for_phase,
 )
 from fastmlp._engine.gradients cimport apply_step, step_on_batch, sum_gradient
-from fastmlp._engine.kernels cimport FM_ADAM, FM_PAD_BYTES, fm_block
-from fastmlp._engine.layers cimport Net, even_part, has_gates, padded, width_at
+from fastmlp._engine.kernels cimport FM_EXTERNAL, FM_PAD_BYTES, fm_block
+from fastmlp._engine.layers cimport Net, has_gates, padded, width_at
 from fastmlp._engine.passes cimport (
-    Share, Units, all_units, apply_loss, backward, block_of, forward, forward_slab, load_rows,
+    Task, Units, all_units, apply_loss, backward, block_of, forward, forward_slab, load_rows,
 )
-from fastmlp._engine.rows cimport Matrix, transpose
-from fastmlp._engine.schedule cimport assign_slabs, count_shards, record_step, start_pace
-from fastmlp._engine.workspace cimport Level, Needs, rows_that_fit
-
-cdef enum:
-    MAX_CHUNK_ROWS = 512
-    MAX_CHUNK_BYTES = 32 << 20
-    MAX_TASK_ROWS = 128
-    MIN_TASK_ROWS = 8
-    PARTS_WITH_BLAS = 4
+from fastmlp._engine.plan cimport (
+    BACKWARD, BY_BLOCKS, BY_SHARDS, FORWARD, FORWARD_SLAB, GATHER, LOSS, Operation,
+)
+from fastmlp._engine.rows cimport Matrix, raise_fault, transpose
+from fastmlp._engine.team cimport record_step, start_pace
+from fastmlp._engine.workspace cimport Level, Needs
 
 
-# Stage 0 gathers, stages 1 to depth run forward, the next is the loss, and the rest run backward.
-cdef inline Py_ssize_t level_of(const Net* net, Py_ssize_t stage) noexcept nogil:
-    """The level that a stage writes."""
-    return stage if stage <= net.depth else 2 * net.depth + 1 - stage
-
-
-cdef inline Py_ssize_t stage_count(const Plan* plan, bint with_backward) noexcept nogil:
-    if not with_backward:
-        return plan.p.net.depth + 2
-    return 2 * plan.p.net.depth + 1 + (plan.input_gradient != NULL)
-
-
-cdef bint run_stages(const Plan* plan, Share share, Py_ssize_t piece) noexcept nogil:
-    """Run the phase's stages on a share, and say whether its data was sound."""
+cdef bint run_operations(const Work* work, Task task, Py_ssize_t left) noexcept nogil:
+    """Do the phase's operations on the task's rows, and say whether their data was sound."""
     cdef:
-        const Net* net = plan.p.net
-        Py_ssize_t stage, at
+        const Pass* p = &work.p
+        Batch* batch = task.batch
+        Operation operation
         Level* level
         Units units
-    for stage in range(plan.phase.first, plan.phase.stop):
-        at = level_of(net, stage)
-        level = &share.batch.levels[at]
-        units = all_units(level)
-        if plan.phase.piece:
-            units.left = piece * plan.phase.piece
-            units.count = min(plan.phase.piece, level.width - units.left)
-        if stage == 0:
-            if not load_rows(&plan.p, share, units):
+    for operation in work.phase.operations[:work.phase.operation_count]:
+        level = &batch.levels[operation.level]
+        units = Units(left, min(work.grid.units or level.width, level.width - left))
+        if operation.action == GATHER:
+            if not load_rows(p, task, units):
                 return False
-        elif stage <= net.depth:
-            forward(&plan.p, share, at - 1, units)
-        elif stage == net.depth + 1:
-            if not apply_loss(&plan.p, share):
+            if p.matrix.sparse and work.with_backward:
+                transpose(p.net.backend.kernels, &batch.by_row, task.rows, p.matrix.cols,
+                          batch.places, &batch.by_column)
+        elif operation.action == FORWARD:
+            forward(p, task, operation.level - 1, units)
+        elif operation.action == FORWARD_SLAB:
+            forward_slab(p, task, operation.level, units)
+        elif operation.action == LOSS:
+            if not apply_loss(p, task):
                 return False
+            if not work.with_backward:
+                break
+        elif operation.action == BACKWARD:
+            backward(p, task, operation.level, units)
         else:
-            backward(&plan.p, share, at, units)
-            if at == 0:
-                net.backend.kernels.unpad(
-                    block_of(net, level, level.deltas, share, units),
-                    plan.input_gradient + (share.position + share.top) * level.width * net.itemsize,
-                )
-        if plan.phase.piece and stage < net.depth:
-            forward_slab(&plan.p, share, at, units)
+            p.net.backend.kernels.unpad(
+                block_of(p.net, level, level.deltas, task, all_units(level)),
+                work.input_gradient + (task.position + task.top) * level.width * p.net.itemsize,
+            )
     return True
 
 
-cdef void propagate_part(void* context, Py_ssize_t index, int thread) noexcept nogil:
-    cdef const Plan* plan = <Plan*>context
-    cdef Py_ssize_t part = index % plan.phase.row_parts
-    cdef Py_ssize_t top = plan.rows * part // plan.phase.row_parts
-    cdef Py_ssize_t rows = plan.rows * (part + 1) // plan.phase.row_parts - top
-    run_stages(
-        plan, Share(plan.batches, &plan.scratch[thread], plan.position, top, rows),
-        index // plan.phase.row_parts,
+cdef void run_rows(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Work* work = <Work*>context
+    cdef Py_ssize_t count = work.grid.row_tasks, top = work.rows * (index % count) // count
+    cdef Py_ssize_t rows = work.rows * (index % count + 1) // count - top
+    run_operations(
+        work, Task(work.batches, &work.scratch[thread], work.position, top, rows),
+        index // count * work.grid.units,
     )
 
 
@@ -91,229 +76,178 @@ cdef inline void add_rows(Totals* totals, const Batch* batch, Py_ssize_t rows) n
     totals[0] = sums
 
 
-cdef inline fm_block stored_block(
-    const Plan* plan, const Tile* tile, Py_ssize_t shard
-) noexcept nogil:
+cdef inline fm_block stored(const Work* work, const Block* block, Py_ssize_t shard) noexcept nogil:
     return fm_block(
-        plan.store + (shard * plan.store_size + tile.stored) * plan.p.net.itemsize,
-        tile.rows, tile.cols, tile.ld,
+        work.store + (shard * work.store_size + block.stored) * work.p.net.itemsize,
+        block.rows, block.cols, block.ld,
     )
 
 
 cdef void run_shard(void* context, Py_ssize_t shard, int thread) noexcept nogil:
     cdef:
-        const Plan* plan = <Plan*>context
-        Py_ssize_t i, block, first = plan.rows * shard // plan.shards
-        Py_ssize_t rows = plan.rows * (shard + 1) // plan.shards - first
-        Py_ssize_t blocks = ceil_div(rows, plan.chunk_rows)
-        Share share = Share(&plan.batches[thread], &plan.scratch[thread], 0, 0, 0)
+        const Work* work = <Work*>context
+        Py_ssize_t i, chunk, first = work.rows * shard // work.shards
+        Py_ssize_t rows = work.rows * (shard + 1) // work.shards - first
+        Py_ssize_t chunks = ceil_div(rows, work.chunk_rows)
+        Task task = Task(&work.batches[thread], &work.scratch[thread], 0, 0, 0)
         Totals totals = Totals(0, 0)
-    for block in range(blocks):
-        share.position = plan.position + first + rows * block // blocks
-        share.rows = rows * (block + 1) // blocks - rows * block // blocks
-        if not run_stages(plan, share, 0):
+    for chunk in range(chunks):
+        task.position = work.position + first + rows * chunk // chunks
+        task.rows = rows * (chunk + 1) // chunks - rows * chunk // chunks
+        if not run_operations(work, task, 0):
             return
-        add_rows(&totals, share.batch, share.rows)
-        for i in range(plan.array_count if plan.finish else 0):
-            sum_gradient(plan.p.net, &plan.arrays[i], share.batch, share.rows, share.scratch,
-                         stored_block(plan, &plan.arrays[i], shard), block > 0)
-    if blocks == 0:
-        memset(plan.store + shard * plan.store_size * plan.p.net.itemsize, 0,
-               plan.store_size * plan.p.net.itemsize)
-    plan.shard_totals[shard] = totals
+        add_rows(&totals, task.batch, task.rows)
+        for i in range(work.array_count if work.with_backward else 0):
+            sum_gradient(work.p.net, &work.arrays[i], task.batch, task.rows, task.scratch,
+                         stored(work, &work.arrays[i], shard), chunk > 0)
+    if chunks == 0:
+        memset(work.store + shard * work.store_size * work.p.net.itemsize, 0,
+               work.store_size * work.p.net.itemsize)
+    work.shard_totals[shard] = totals
 
 
-cdef void run_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
+cdef void run_block(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef:
-        const Plan* plan = <Plan*>context
-        const Net* net = plan.p.net
-        const Tile* tile = &plan.tiles[index]
-        fm_block sums
-        Py_ssize_t shard
-    if plan.store == NULL or plan.shards > 1:
-        sums = fm_block(
-            plan.scratch[thread].tile, tile.rows, tile.cols, padded(tile.cols, net.itemsize)
+        const Work* work = <Work*>context
+        const Net* net = work.p.net
+        const Block* block = &work.blocks[index]
+        Scratch* scratch = &work.scratch[thread]
+        fm_block sums = fm_block(
+            scratch.block, block.rows, block.cols, padded(block.cols, net.itemsize)
         )
-    else:
-        sums = stored_block(plan, tile, 0)
-    if plan.shards == 1 and plan.finish and not plan.accumulate:
-        plan.penalties[index] = step_on_batch(
-            net, tile, &plan.step, plan.batches, plan.rows, &plan.scratch[thread], sums
+        Py_ssize_t shard
+    if work.shards > 1:
+        for shard in range(1, work.shards):
+            net.backend.kernels.add(
+                sums, sums if shard > 1 else stored(work, block, 0), stored(work, block, shard)
+            )
+    elif work.is_first_chunk and work.is_last_chunk:
+        work.penalties[index] = step_on_batch(
+            net, block, &work.step, work.batches, work.rows, scratch, sums
         )
         return
-    for shard in range(1, plan.shards):
-        net.backend.kernels.add(
-            sums, sums if shard > 1 else stored_block(plan, tile, 0),
-            stored_block(plan, tile, shard),
-        )
-    if plan.shards == 1:
-        sum_gradient(net, tile, plan.batches, plan.rows, &plan.scratch[thread], sums,
-                     plan.accumulate)
-    if plan.finish:
-        plan.penalties[index] = apply_step(net, tile, &plan.step, sums)
+    else:
+        sums = stored(work, block, 0)
+        sum_gradient(net, block, work.batches, work.rows, scratch, sums, not work.is_first_chunk)
+    if work.is_last_chunk:
+        work.penalties[index] = apply_step(net, block, &work.step, sums)
 
 
 cdef class Stepper:
-    """Set `layers`, `rows` and `plan.p`'s loss and dropout, call `prepare` once, then `step`."""
+    """Set `work.p`'s loss and dropout, `prepare` once, then `step` between `start` and `stop`."""
 
-    cdef int prepare(self, Py_ssize_t batch_rows, double total_rows, object n_threads,
-                     bint input_gradient) except -1:
+    cdef int prepare(self, Layers layers, tuple kinds, Rows rows, Py_ssize_t batch_rows,
+                     double total_rows, object n_threads) except -1:
         cdef:
-            Plan* plan = &self.plan
-            Net* net = &self.layers.net
-            const Matrix* matrix = &self.rows.matrix
+            Work* work = &self.work
+            Net* net = &layers.net
+            const Matrix* matrix = &rows.matrix
+            Plan plan = Plan.__new__(Plan)
             Py_ssize_t store_bytes = 0
-            double step_ns = 3 * self.layers.forward_ns(matrix, batch_rows) + 0.3 * net.parameters
+            double step_ns = 3 * layers.forward_ns(matrix, batch_rows) + 0.3 * net.parameters
             Needs needs
-        plan.p.net, plan.p.matrix = net, matrix
-        plan.row_ns = self.layers.row_ns(matrix)
+        layers.check_input(matrix)
+        if batch_rows < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_rows}.")
+        self.layers, self.rows, self.step_plan = layers, rows, plan
         self.threads = threads_for_call(n_threads, step_ns * total_rows / batch_rows)
         self.threads, self.pace = threads_for_phase(self.threads, step_ns), start_pace(step_ns)
-        plan.chunk_rows = min(
-            batch_rows, <Py_ssize_t>MAX_CHUNK_ROWS, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
-        )
-        plan.shards = 1
-        if not assign_slabs(net, matrix, plan.chunk_rows):
-            plan.shards = count_shards(net, matrix, batch_rows)
-        if plan.shards > 1:
-            plan.chunk_rows = min(
-                plan.chunk_rows, <Py_ssize_t>MAX_TASK_ROWS, ceil_div(batch_rows, plan.shards)
-            )
-        plan.uses_blas = self.layers.assign_blas(plan.chunk_rows)
-
-        self.tiling, self.whole_arrays = Tiling.__new__(Tiling), Tiling.__new__(Tiling)
-        self.tiling.cut(net, matrix.sparse, 0 if plan.shards > 1 else batch_rows, False)
-        if plan.shards > 1:
-            self.whole_arrays.cut(net, matrix.sparse, batch_rows, True)
-        plan.tiles, plan.tile_count = self.tiling.tiles, self.tiling.count
-        plan.arrays, plan.array_count = self.whole_arrays.tiles, self.whole_arrays.count
-        plan.store_size = self.tiling.store_size
+        plan.build(layers, kinds, matrix, batch_rows, work.p.loss.kind == FM_EXTERNAL)
+        work.p.net, work.p.matrix = net, matrix
+        work.shards, work.chunk_rows = plan.shards, plan.chunk_rows
+        work.blocks, work.store_size = plan.blocks.blocks, plan.blocks.store_size
+        work.arrays, work.array_count = plan.arrays.blocks, plan.arrays.count
         if batch_rows > plan.chunk_rows:
-            store_bytes = plan.shards * plan.store_size * net.itemsize
+            store_bytes = plan.shards * work.store_size * net.itemsize
 
         needs.batches = self.threads if plan.shards > 1 else 1
         needs.rows, needs.threads = plan.chunk_rows, self.threads
-        needs.backward, needs.input_deltas = True, input_gradient
-        needs.gates = has_gates(net, plan.p.dropout)
-        needs.tile_bytes = max(
-            self.tiling.tile_bytes,
+        needs.backward, needs.input_deltas = True, plan.to_inputs
+        needs.gates = has_gates(net, work.p.dropout)
+        needs.block_bytes = max(
+            plan.blocks.block_bytes,
             plan.chunk_rows * width_at(net, net.depth) * net.itemsize + FM_PAD_BYTES,
         )
         needs.shared_bytes = (
-            store_bytes + plan.tile_count * sizeof(double) + plan.shards * sizeof(Totals)
+            store_bytes + plan.blocks.count * sizeof(double) + plan.shards * sizeof(Totals)
         )
         self.workspace = Workspace.__new__(Workspace)
         self.workspace.allocate(net, matrix, needs)
-        plan.batches, plan.scratch = self.workspace.batches, self.workspace.scratch
-        plan.store = self.workspace.shared if store_bytes else NULL
-        plan.penalties = <double*>(self.workspace.shared + store_bytes)
-        plan.shard_totals = <Totals*>(plan.penalties + plan.tile_count)
+        work.batches, work.scratch = self.workspace.batches, self.workspace.scratch
+        work.store = self.workspace.shared
+        work.penalties = <double*>(work.store + store_bytes)
+        work.shard_totals = <Totals*>(work.penalties + plan.blocks.count)
         return 0
 
-    cdef bint run_phase(self, int threads, Py_ssize_t first, Py_ssize_t stop,
-                        Py_ssize_t piece) noexcept nogil:
-        """Run stages on the chunk, and say whether its data was sound."""
-        cdef:
-            Plan* plan = &self.plan
-            const Net* net = plan.p.net
-            Py_ssize_t stage, parts, at = 0, pieces = 1, task_rows = MAX_TASK_ROWS
-            double ns = 0
-        if first == stop:
-            return True
-        for stage in range(first, stop):
-            at = level_of(net, stage)
-            ns += 2.0 * width_at(net, at)
-            if stage > net.depth + 1 or piece:
-                ns += 0.16 * width_at(net, at) * width_at(net, at + 1)
-            elif 0 < stage <= net.depth and not net.layers[at - 1].slab:
-                ns += 0.16 * width_at(net, at) * width_at(net, at - 1)
-        threads = threads_for_phase(threads, ns * (plan.rows + 2) / net.backend.kernels.lanes)
-        parts = PARTS_WITH_BLAS if plan.uses_blas else threads
-        if piece:
-            if first > net.depth:  # going backward, any cut gives the same bits
-                piece = min(piece, even_part(width_at(net, at), width_at(net, at) // parts + 1))
-            pieces, task_rows = ceil_div(width_at(net, at), piece), 2 * MAX_TASK_ROWS
-            parts = ceil_div(parts, pieces)
-        parts = min(parts * ceil_div(plan.rows, parts * task_rows), plan.rows // MIN_TASK_ROWS)
-        plan.phase = Phase(first, stop, max(1, parts), piece)
-        self.pace.helped |= run(propagate_part, plan, plan.phase.row_parts * pieces, threads)
-        return not self.workspace.fault()
+    cdef void start(self) noexcept:
+        self.saved_mode, self.last_signal_check = enter(), nanoseconds()
 
-    cdef bint propagate(self, int threads, bint with_backward, Totals* totals) noexcept nogil:
-        """Propagate the chunk, add it to `totals`, and say whether its data was sound."""
-        cdef:
-            Plan* plan = &self.plan
-            const Net* net = plan.p.net
-            Batch* batch = plan.batches
-            Py_ssize_t i, at, first = 0, stages = stage_count(plan, with_backward)
-        if plan.shards > 1:
-            plan.phase, plan.finish = Phase(0, stages, 1, 0), with_backward
-            self.pace.helped |= run(run_shard, plan, plan.shards, threads)
-            for i in range(plan.shards):
-                totals.loss += plan.shard_totals[i].loss
-                totals.weight += plan.shard_totals[i].weight
-            return not self.workspace.fault()
+    cdef void stop(self) noexcept:
+        leave(self.saved_mode)
 
-        if plan.p.matrix.sparse:
-            first = 1
-            if not load_rows(
-                &plan.p, Share(batch, plan.scratch, plan.position, 0, plan.rows), Units(0, 0)
-            ):
-                return False
-            if with_backward:
-                transpose(net.backend.kernels, &batch.by_row, plan.rows, plan.p.matrix.cols,
-                          batch.places, &batch.by_column)
-        for i in range(first, stages):
-            at = level_of(net, i)
-            # The inputs of a heavy layer, and their deltas, get a phase of their own.
-            if at < net.depth and net.layers[at].slab and (at > 0 or i == 0):
-                if not (
-                    self.run_phase(threads, first, i, 0)
-                    and self.run_phase(threads, i, i + 1, net.layers[at].slab)
-                ):
-                    return False
-                first = i + 1
-        if not self.run_phase(threads, first, stages, 0):
-            return False
-        add_rows(totals, batch, plan.rows)
-        return True
+    cdef int allow_interrupt(self) except -1 nogil:
+        return check_signals(&self.last_signal_check, self.saved_mode)
 
-    cdef bint step(self, Py_ssize_t position, Py_ssize_t rows, bint with_backward, Totals* totals,
-                   double* penalty) noexcept nogil:
-        """Apply `plan.step` for the rows from `position`, and say whether they were sound.
+    cdef int run_phase(self, const Phase* phase, int threads) except -1 nogil:
+        cdef Work* work = &self.work
+        cdef TaskFunction function = run_rows
+        if phase.cut == BY_SHARDS:
+            function = run_shard
+        elif phase.cut == BY_BLOCKS:
+            function = run_block
+        work.phase, work.grid = phase, self.step_plan.grid(phase, work.rows, threads)
+        self.pace.helped |= run(function, work, work.grid.tasks, work.grid.threads)
+        if phase.cut != BY_BLOCKS and self.workspace.fault():
+            with gil:
+                raise_fault(self.workspace.fault(), work.p.net.itemsize)
+        return 0
+
+    cdef int run_passes(self, int threads, Totals* totals) except -1 nogil:
+        """Run all phases but the update on the chunk, and add its rows to `totals`."""
+        cdef const Phase* phase
+        cdef Py_ssize_t i
+        for i in range(self.step_plan.phase_count - 1):
+            phase = &self.step_plan.phases[i]
+            if self.work.with_backward or phase.operations.action < BACKWARD:
+                self.run_phase(phase, threads)
+        if self.step_plan.shards == 1:
+            add_rows(totals, self.work.batches, self.work.rows)
+            return 0
+        for i in range(self.step_plan.shards):
+            totals.loss += self.work.shard_totals[i].loss
+            totals.weight += self.work.shard_totals[i].weight
+        return 0
+
+    cdef int step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
+                  double* penalty) except -1 nogil:
+        """Apply `work.step` for the rows from `position`, or raise if their data is unsound.
 
         A step changes nothing if its loss is not finite or its rows have no weight.
         """
         cdef:
-            Plan* plan = &self.plan
-            const Net* net = plan.p.net
-            Py_ssize_t i, chunks = 1 if plan.shards > 1 else ceil_div(rows, plan.chunk_rows)
-            double ns = (6.0 if plan.step.update.rule == FM_ADAM else 2.0) * net.parameters
+            Work* work = &self.work
+            Py_ssize_t i, chunks = 1 if work.shards > 1 else ceil_div(rows, work.chunk_rows)
             int threads = 1 if self.pace.alone else self.threads
             int64_t started = nanoseconds() if self.threads > 1 else 0
         totals[0], penalty[0] = Totals(0, 0), 0
-        plan.p.batch_start = position
-        ns /= net.backend.kernels.lanes
-        if plan.shards == 1:
-            ns += plan.row_ns * rows / chunks
+        work.p.batch_start = position
         for i in range(chunks):
-            plan.position = position + rows * i // chunks
-            plan.rows = rows * (i + 1) // chunks - rows * i // chunks
-            if not self.propagate(threads, with_backward, totals):
-                return False
-            if not with_backward:
+            work.position = position + rows * i // chunks
+            work.rows = rows * (i + 1) // chunks - rows * i // chunks
+            work.is_first_chunk, work.is_last_chunk = i == 0, i == chunks - 1
+            self.run_passes(threads, totals)
+            if not work.with_backward:
                 continue
-            plan.accumulate, plan.finish = i > 0, i == chunks - 1
-            if plan.finish:
+            if work.is_last_chunk:
                 if totals.weight == 0 or not isfinite(totals.loss):
-                    return True
-                if plan.input_gradient == NULL:  # the caller's own gradient is not averaged
-                    plan.step.update.scale = 1 / totals.weight
-                plan.step.update.l2 = plan.alpha / totals.weight
-                plan.step.update.l1 = plan.l1_alpha / totals.weight
-            self.pace.helped |= run(run_tile, plan, plan.tile_count, threads_for_phase(threads, ns))
-        for i in range(plan.tile_count if with_backward else 0):
-            penalty[0] += plan.penalties[i]
+                    return 0
+                if work.p.loss.kind != FM_EXTERNAL:  # the caller's own gradient is not averaged
+                    work.step.update.scale = 1 / totals.weight
+                work.step.update.l2 = self.alpha / totals.weight
+                work.step.update.l1 = self.l1_alpha / totals.weight
+            self.run_phase(&self.step_plan.phases[self.step_plan.phase_count - 1], threads)
+        for i in range(self.step_plan.blocks.count if work.with_backward else 0):
+            penalty[0] += work.penalties[i]
         if self.threads > 1:
             record_step(&self.pace, nanoseconds() - started, rows)
-        return True
+        return 0

@@ -3,7 +3,10 @@ from libc.stdint cimport int32_t, int64_t
 from fastmlp._engine.layers cimport Net
 from fastmlp._engine.rows cimport Compressed, Fault, Matrix
 
-# One level of units for a batch of rows. Each buffer is (rows, ld), padded.
+cdef enum:
+    MAX_CHUNK_BYTES = 32 << 20
+
+# One level of units for a chunk of rows. Each buffer is (rows, ld), padded.
 cdef struct Level:
     Py_ssize_t width, ld
     Py_ssize_t slab, slab_bytes  # if not 0, each slab of units has a buffer, this far from the last
@@ -21,10 +24,10 @@ cdef struct Batch:
     double* weights  # (rows,), like the next
     double* losses
 
-# One thread's own.
+# The memory that one thread has to itself.
 cdef struct Scratch:
     char* pack
-    char* tile
+    char* block  # for a block of gradients, or a task's targets
     Py_ssize_t* rows  # (rows,), like the next
     int32_t* labels
     Fault fault
@@ -33,7 +36,7 @@ cdef struct Needs:
     Py_ssize_t batches, rows  # how many batches, and the rows of each
     int threads
     bint backward, gates, input_deltas
-    Py_ssize_t tile_bytes, shared_bytes
+    Py_ssize_t block_bytes, shared_bytes
 
 
 cdef class Workspace:

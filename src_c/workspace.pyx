@@ -82,7 +82,7 @@ cdef class Workspace:
         for i in range(self.needs.threads):
             self.keep_apart()
             self.scratch[i].pack = <char*>self.take(FM_PACK_BYTES)
-            self.scratch[i].tile = <char*>self.take(self.needs.tile_bytes)
+            self.scratch[i].block = <char*>self.take(self.needs.block_bytes)
             self.scratch[i].rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
             self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))
         for i in range(self.needs.batches):
@@ -107,8 +107,8 @@ cdef class Workspace:
     ) noexcept:
         cdef Py_ssize_t size
         level.width = width_at(net, at)
-        # A heavy layer's inputs can lie apart, but one unit's gradient and the inputs' deltas
-        # need whole rows.
+        # Each slab of X gets its own buffer, as its own thread writes it. That is impossible where
+        # a product reads whole rows: for a layer of one unit, and for the inputs' deltas.
         if at == 0 and net.layers[0].fan_out > 1 and not self.needs.input_deltas:
             level.slab = net.layers[0].slab
         level.ld = padded(level.slab or level.width, net.itemsize)

@@ -9,7 +9,8 @@ import fastmlp
 from fastmlp import reference
 
 SPLITS = {  # layer sizes, rows, batch size
-    "rows": ([300, 100, 10], 450, 200),
+    "rows": ([30, 200, 60, 10], 130, 50),
+    "slabs of a large batch": ([300, 100, 10], 450, 200),
     "slabs": ([300, 530, 270, 10], 50, 20),
     "four slabs": ([1100, 45, 3], 9, 4),
     "slabs between light layers": ([20, 30, 601, 43], 40, 17),
@@ -17,7 +18,7 @@ SPLITS = {  # layer sizes, rows, batch size
     "slabs into one unit": ([16500, 1, 3], 10, 4),
     "one row": ([300, 530, 270, 10], 6, 1),
     "shards": ([16, 100, 26], 403, 200),
-    "blocks in shards": ([8, 16, 3], 5001, 5000),
+    "chunks in shards": ([8, 16, 3], 5001, 5000),
     "chunks": ([300, 900, 3], 1200, 1100),
     "blas": ([20, 1030, 1024, 3], 260, 256),
 }

@@ -1,28 +1,33 @@
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
-from fastmlp._typing import Array, Data
+from fastmlp._engine.layers import Layers
 
-LEVEL: int
-OUTPUTS: int
-CLASS_PROBABILITIES: int
-CLASS_CODES: int
-
-def predict(
-    X: Data,
-    coefs: Sequence[Array],
-    intercepts: Sequence[Array],
-    slopes: Sequence[Array],
-    activation: str,
-    dtype: np.dtype[Any],
-    loss: str,
+def values(
+    layers: Layers,
+    X: Any,
     n_threads: int | None,
-    result: int,
-    labels: Array | None = None,
+    *,
     level: int = -1,
-    order: Array | None = None,
+    order: NDArray[Any] | None = None,
     dropout: float = 0,
     seed: int = 0,
-) -> Array: ...
+) -> NDArray[Any]: ...
+def outputs(
+    layers: Layers,
+    X: Any,
+    n_threads: int | None,
+    function: str,
+    *,
+    order: NDArray[Any] | None = None,
+) -> NDArray[Any]: ...
+def probabilities(layers: Layers, X: Any, n_threads: int | None, function: str) -> NDArray[Any]: ...
+def labels(
+    layers: Layers,
+    X: Any,
+    n_threads: int | None,
+    classes: NDArray[Any] | None = None,
+    *,
+    order: NDArray[Any] | None = None,
+) -> NDArray[Any]: ...

@@ -1,18 +1,18 @@
 from typing import Any
 
 import numpy as np
-
-from fastmlp._typing import Array
+from numpy.typing import NDArray
 
 MAX_WIDTH: int
 
 class Layers:
     def __init__(
         self,
-        coefs: list[Array],
-        intercepts: list[Array],
-        slopes: list[Array],
+        coefs: list[NDArray[Any]],
+        intercepts: list[NDArray[Any]],
+        slopes: list[NDArray[Any]],
         activation: str,
         dtype: np.dtype[Any],
         writable: bool,
+        bfloat16: bool = False,
     ) -> None: ...

@@ -1,5 +1,6 @@
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
-from fastmlp._typing import Array
-
-def shuffle(order: Array, random: np.random.RandomState) -> None: ...
+def shuffle(order: NDArray[Any], random: np.random.RandomState) -> None: ...

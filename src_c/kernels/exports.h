@@ -8,6 +8,7 @@
 const fm_kernels TABLE = {
     .itemsize = REAL_BYTES,
     .lanes = LANES,
+    .tuning = &tuning,
     .dense_product = dense_product,
     .sparse_product = sparse_product,
     .dot_product = dot_product,

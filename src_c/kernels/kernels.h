@@ -103,8 +103,24 @@ typedef struct {
     fm_source_type type;
 } fm_source;
 
+/* The thresholds of one instruction set. tuning.h has their values. */
+typedef struct {
+    /* BLAS takes a layer that has this many rows, inputs and units, and multiply-adds in all. */
+    ptrdiff_t blas_rows, blas_units, blas_terms;
+    double fma_ns;           /* a rough time for one vector's multiply-add, to judge a task's size */
+    double fma_latency;      /* in cycles, which narrow one-row tiles wait for */
+    double dense_cycles, sparse_cycles; /* for one vector's multiply-add in each kind of tile */
+    ptrdiff_t fused_vectors; /* in a row of weights, for the update to sum short gradients itself */
+    ptrdiff_t l1_bytes, l2_bytes;       /* what one operand may fill of each cache */
+    ptrdiff_t block_row_bytes;          /* the widest block of parameters */
+    ptrdiff_t chunk_rows, task_rows;    /* the most rows in a chunk, and in a task */
+    ptrdiff_t heavy_bytes;              /* the smallest layer to cut into slabs */
+    ptrdiff_t shard_bytes;              /* the largest network to sum in shards */
+} fm_tuning;
+
 typedef struct {
     ptrdiff_t itemsize, lanes;
+    const fm_tuning *tuning;
     void (*dense_product)(const fm_product *);
     void (*sparse_product)(const fm_product *);
     void (*dot_product)(const fm_product *);

@@ -51,10 +51,10 @@ INLINE void scale_row(real *row, ptrdiff_t cols, real factor, real offset) {
 static void softmax(fm_block block) {
     real peaks[SOFTMAX_ROWS], totals[SOFTMAX_ROWS];
     for (ptrdiff_t first = 0; first < block.rows; first += SOFTMAX_ROWS) {
-        const fm_block part = softmax_rows(block, first);
-        exponentiate(part, peaks, totals);
-        for (ptrdiff_t i = 0; i < part.rows; i++)
-            scale_row(row_of(part, i), part.cols, 1 / totals[i], 0);
+        const fm_block group = softmax_rows(block, first);
+        exponentiate(group, peaks, totals);
+        for (ptrdiff_t i = 0; i < group.rows; i++)
+            scale_row(row_of(group, i), group.cols, 1 / totals[i], 0);
     }
 }
 
@@ -82,18 +82,18 @@ static void softmax_loss(fm_block block, const fm_loss *loss, const int32_t *lab
     real expected[SOFTMAX_ROWS], peaks[SOFTMAX_ROWS], totals[SOFTMAX_ROWS] = {0};
     real log_totals[SOFTMAX_ROWS];
     for (ptrdiff_t first = 0; first < block.rows; first += SOFTMAX_ROWS) {
-        const fm_block part = softmax_rows(block, first);
-        for (ptrdiff_t i = 0; i < part.rows; i++) {
-            expected[i] = on_label * row_of(part, i)[labels[first + i]];
-            if (on_each > 0) expected[i] += on_each * sum_row(row_of(part, i), part.cols);
+        const fm_block group = softmax_rows(block, first);
+        for (ptrdiff_t i = 0; i < group.rows; i++) {
+            expected[i] = on_label * row_of(group, i)[labels[first + i]];
+            if (on_each > 0) expected[i] += on_each * sum_row(row_of(group, i), group.cols);
         }
-        exponentiate(part, peaks, totals);
-        for (ptrdiff_t i = 0; i < part.rows; i += LANES)
+        exponentiate(group, peaks, totals);
+        for (ptrdiff_t i = 0; i < group.rows; i += LANES)
             store(log_totals + i, logarithm(load(totals + i)));
-        for (ptrdiff_t i = 0; i < part.rows; i++) {
-            real *const row = row_of(part, i);
+        for (ptrdiff_t i = 0; i < group.rows; i++) {
+            real *const row = row_of(group, i);
             const real weight = (real)weights[first + i];
-            scale_row(row, part.cols, weight / totals[i], -weight * on_each);
+            scale_row(row, group.cols, weight / totals[i], -weight * on_each);
             row[labels[first + i]] -= weight * on_label;
             losses[first + i] = weights[first + i] * (peaks[i] - expected[i] + log_totals[i]);
         }

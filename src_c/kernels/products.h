@@ -5,7 +5,6 @@
 
 #define BLOCK_ROWS 256
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
-#define DENSE_DEPTH (TILE_VECTORS * sizeof(vec) > 128 ? 64 : 128) /* a panel fills half of L1 */
 #define SPARSE_DEPTH 64                      /* one bit each in a word */
 #define MIN_USES_TO_PACK 16
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "maths.h"
+#include "tuning.h"
 
 #define MAX_TILE_ROWS 8
 

@@ -4,7 +4,6 @@
 #define TARGET "avx2,fma,bmi"
 #define X86(name) BY_DTYPE(_mm256_##name##_ps, _mm256_##name##_pd)
 #include "x86.h"
-enum { TILE_SUMS = 12, TILE_VECTORS = 3, ROW_VECTORS = 13 };
 
 INLINE vec fmadd(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 INLINE uint64_t nonzero_lanes(vec x) { return (unsigned)X86(movemask)((vec)(x != (vec){0})); }

@@ -4,7 +4,6 @@
 #define TARGET "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi"
 #define X86(name) BY_DTYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 #include "x86.h"
-enum { TILE_SUMS = 24, TILE_VECTORS = 4, ROW_VECTORS = 8 };
 
 INLINE vec fmadd(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 INLINE uint64_t nonzero_lanes(vec x) {

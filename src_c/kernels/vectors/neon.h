@@ -5,7 +5,6 @@
 #define VECTOR_BYTES 16
 #define NEON(name) BY_DTYPE(v##name##q_f32, v##name##q_f64)
 #include "gnu.h"
-enum { TILE_SUMS = 24, TILE_VECTORS = 4, ROW_VECTORS = 13 };
 
 INLINE vec fmadd(vec a, vec b, vec c) { return NEON(fma)(c, a, b); }
 INLINE vec at_least(vec bound, vec x) { return choose(bound > x, bound, x); }

@@ -1,6 +1,5 @@
 /* Plain C, for any compiler and CPU: a `vec` is one real. */
 #define FM_ISA_PLAIN
-enum { TILE_SUMS = 9, TILE_VECTORS = 3, ROW_VECTORS = 13 };
 
 #define LANES 1
 #define INLINE static inline

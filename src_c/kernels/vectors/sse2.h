@@ -4,7 +4,6 @@
 #define TARGET "sse2"
 #define X86(name) BY_DTYPE(_mm_##name##_ps, _mm_##name##_pd)
 #include "x86.h"
-enum { TILE_SUMS = 9, TILE_VECTORS = 3, ROW_VECTORS = 13 };
 
 INLINE vec fmadd(vec a, vec b, vec c) { return a * b + c; }
 INLINE uint64_t nonzero_lanes(vec x) { return (unsigned)X86(movemask)((vec)(x != (vec){0})); }

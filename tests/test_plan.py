@@ -1,0 +1,119 @@
+"""How a step is divided, and that threads really share it."""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from oracle import make_data
+from scipy import sparse
+from test_splits import SPLITS
+
+import fastmlp
+from fastmlp._engine.fastmlp_threads import worker_tasks
+from fastmlp._engine.layers import Layers
+from fastmlp._engine.rows import Rows
+from fastmlp._engine.training import Trainer
+
+KINDS = (("coefs", True), ("intercepts", False), ("slopes", False))
+OBJECTIVE = SimpleNamespace(
+    loss="squared_error",
+    alpha=0,
+    l1_alpha=0,
+    dropout=0,
+    label_smoothing=0,
+    quantile=0.5,
+    huber_delta=1,
+)
+
+
+def plan_of(sizes, batch_size, n_threads=2, layout=np.asarray, dtype="float64"):
+    network = fastmlp.Network(sizes, dtype=dtype)
+    layers = Layers(network.coefs, network.intercepts, [], "relu", network.dtype, False)
+    X, y = make_data(batch_size, sizes)
+    return Trainer(
+        layers, KINDS, Rows(layout(X)), y, None, OBJECTIVE, batch_size, 1e9, n_threads
+    ).plan
+
+
+def cuts(plan):
+    return [phase["cut"] for phase in plan]
+
+
+EXPECTED_CUTS = {
+    "rows": "rows blocks",
+    "slabs": "slabs slabs rows units blocks",
+    "slabs of a large batch": "slabs rows blocks",
+    "four slabs": "slabs rows blocks",
+    "slabs between light layers": "rows slabs rows units rows blocks",
+    "slabs of few inputs": "slabs rows blocks",
+    "slabs into one unit": "slabs rows blocks",
+    "one row": "slabs slabs rows units blocks",
+    "shards": "shards blocks",
+    "chunks in shards": "shards blocks",
+    "chunks": "rows blocks",
+    "blas": "rows slabs rows units blocks",
+}
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_each_case_takes_the_split_that_it_is_named_for(split):
+    sizes, _, batch_size = SPLITS[split]
+    assert " ".join(cuts(plan_of(sizes, batch_size))) == EXPECTED_CUTS[split]
+
+
+def test_phases_are_named_for_their_operations():
+    assert [phase["name"] for phase in plan_of([784, 100, 10], 200)] == [
+        "gather 0, slab 0",
+        "forward 1, forward 2, loss 2, backward 1",
+        "update",
+    ]
+    assert cuts(plan_of([784, 100, 10], 200, layout=sparse.csr_array))[0] == "nothing"
+
+
+def test_the_numbers_of_slabs_shards_and_chunks():
+    def distinct(split, axis):
+        sizes, _, batch_size = SPLITS[split]
+        return {task[axis] for task in plan_of(sizes, batch_size)[0]["tasks"]}
+
+    assert len(distinct("four slabs", 1)) == 4
+    assert distinct("shards", 0) == {range(100), range(100, 200)}
+    assert max(rows.stop for rows in distinct("chunks", 0)) == 1100 // 3
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 7, 64])
+@pytest.mark.parametrize("split", SPLITS)
+def test_tasks_cover_each_value_and_parameter_once(split, n_threads):
+    sizes, _, batch_size = SPLITS[split]
+    *passes, update = plan_of(sizes, batch_size, n_threads)
+    for phase in passes:
+        width = sizes[phase["operations"][0][1]]
+        areas = [(rows, units or range(width)) for rows, units in phase["tasks"]]
+        assert (coverage(areas) == 1).all()
+    for layer, fan_in in enumerate(sizes[:-1]):
+        for kind, height in ("coefs", fan_in), ("intercepts", 1):
+            blocks = [block for task in update["tasks"] for block in task]
+            counts = coverage([block[2:] for block in blocks if block[:2] == (kind, layer)])
+            np.testing.assert_array_equal(counts, np.ones((height, sizes[layer + 1])))
+
+
+def coverage(areas):
+    counts = np.zeros([max(area[axis].stop for area in areas) for axis in (0, 1)])
+    for rows, columns in areas:
+        counts[rows.start : rows.stop, columns.start : columns.stop] += 1
+    return counts
+
+
+@pytest.mark.parametrize("call", ["train_epoch", "predict"])
+def test_workers_run_tasks(call):
+    sizes = [200, 300, 3]
+    X, y = make_data(4000, sizes)
+
+    def tasks_by_workers(n_threads):
+        network, before = fastmlp.Network(sizes, n_threads=n_threads), worker_tasks()
+        getattr(network, call)(*([X, y, fastmlp.SGD()] if call == "train_epoch" else [X]))
+        return worker_tasks() - before
+
+    assert tasks_by_workers(1) == 0
+    # On a busy machine the caller rightly does all the work for a while.
+    assert any(tasks_by_workers(2) or time.sleep(0.05) for _ in range(200))
