@@ -1,35 +1,37 @@
 """Multi-layer perceptrons for the CPU, with scikit-learn's interface."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastmlp._config import config_context, get_config, show_config
 from fastmlp._network import Gradients, Network
-from fastmlp._optimizers import SGD, Adam
+from fastmlp._network.optimizers import SGD, Adam
+from fastmlp._storage import stored as _stored
+from fastmlp._storage.migrations.old_names import unpickle_estimator as _unpickle_estimator  # noqa: F401
 from fastmlp._version import __version__
 
 if TYPE_CHECKING:
     from fastmlp import plot as plot
     from fastmlp import reference as reference
-    from fastmlp._classifier import MLPClassifier
-    from fastmlp._conversion import from_sklearn
-    from fastmlp._files import load
-    from fastmlp._onnx import to_onnx
-    from fastmlp._patching import patch_sklearn, unpatch_sklearn
-    from fastmlp._regressor import MLPRegressor
+    from fastmlp._estimators.classifier import MLPClassifier
+    from fastmlp._estimators.regressor import MLPRegressor
+    from fastmlp._export.from_sklearn import from_sklearn
+    from fastmlp._export.onnx import to_onnx
+    from fastmlp._export.patching import patch_sklearn, unpatch_sklearn
     from fastmlp.tabular import TabularClassifier, TabularRegressor
 
 # These need scikit-learn, which Network's users should not have to import.
 _LAZY = {
-    "MLPClassifier": "_classifier",
-    "MLPRegressor": "_regressor",
+    "MLPClassifier": "_estimators.classifier",
+    "MLPRegressor": "_estimators.regressor",
     "TabularClassifier": "tabular",
     "TabularRegressor": "tabular",
-    "from_sklearn": "_conversion",
-    "load": "_files",
-    "patch_sklearn": "_patching",
-    "to_onnx": "_onnx",
-    "unpatch_sklearn": "_patching",
+    "from_sklearn": "_export.from_sklearn",
+    "patch_sklearn": "_export.patching",
+    "to_onnx": "_export.onnx",
+    "unpatch_sklearn": "_export.patching",
 }
 _SUBMODULES = ("plot", "reference", "tabular")
 
@@ -54,6 +56,37 @@ __all__ = [
 ]
 
 
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that ``save`` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, from this or any earlier release.
+
+    Returns
+    -------
+    MLPClassifier or MLPRegressor
+        It predicts, and trains on, exactly as the saved model would have.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model file, or needs a newer release.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fastmlp import MLPClassifier
+    >>> model = MLPClassifier(solver="lbfgs", random_state=0).fit([[0], [1]], ["no", "yes"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.npz")
+    ...     load(f"{folder}/model.npz").predict([[1]]).tolist()
+    ['yes']
+    """
+    return _stored.read(path, sys.modules[__name__])
+
+
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"fastmlp.{name}")
@@ -65,9 +98,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-def _unpickle_estimator(name: str) -> Any:
-    """Return a blank estimator. Stored pickles call this, so it must keep its name and place."""
-    cls = __getattr__(name)
-    return cls.__new__(cls)

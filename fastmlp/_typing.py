@@ -11,3 +11,4 @@ Data: TypeAlias = Any  # an array-like, a DataFrame or a SciPy sparse matrix
 FloatType: TypeAlias = np.dtype[Any]  # float32 or float64
 Init: TypeAlias = str | Callable[[int, int, np.random.RandomState], ArrayLike]
 Seed: TypeAlias = int | np.random.RandomState | None
+State: TypeAlias = dict[str, Any]  # plain data: dicts, lists, arrays, names and numbers

@@ -7,6 +7,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fastmlp
@@ -29,6 +30,9 @@ def _scratch_folder(tmp_path, monkeypatch):
 
 def test_docstring_examples():
     results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    # These name the package as their module, so doctest passes them over where they are defined.
+    public = {name: getattr(fastmlp, name) for name in fastmlp.__all__}
+    results.append(doctest.testmod(fastmlp, extraglobs={"np": np, "fastmlp": fastmlp, **public}))
     assert sum(result.attempted for result in results) > 20
     assert not any(result.failed for result in results)
 

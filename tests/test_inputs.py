@@ -11,7 +11,7 @@ from models import assert_identical, classifier, regressor, task, weights
 from scipy import sparse
 
 from fastmlp import SGD, Network
-from fastmlp._labels import as_targets
+from fastmlp._estimators.labels import as_targets
 
 _, labels, target = task()
 X = np.random.default_rng(0).integers(2, size=(60, 4)).astype(float)  # exact in every dtype

@@ -25,7 +25,7 @@ from sklearn.exceptions import NotFittedError
 from tasks import TARGETS, X, estimator, fitted, outputs
 
 import fastmlp
-from fastmlp import _state
+from fastmlp._storage import migrations
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -92,9 +92,9 @@ def test_every_attribute_returns(reload, task, dtype):
 
 def test_the_state_covers_all_that_a_fit_leaves():
     model = fitted("binary", activation="prelu", early_stopping=True)
-    assert _state.capture(model)[1] == {}
+    assert model._split_state()[1] == {}
     assert {field.name for field in dataclasses.fields(model._progress)} == {
-        "random", "seed", "optimizer", "split_random", "stale_epochs", "rate_cuts",
+        "random", "seed", "optimizer", "split_random", "stale_epochs", "rate_cuts", "curvature",
     }  # fmt: skip
 
 
@@ -216,6 +216,21 @@ def test_pickles_name_no_private_module_of_ours(protocol):
     assert_same_model(pickle.loads(data), model)
 
 
+@pytest.mark.parametrize("optimizer", [fastmlp.SGD(0.1), fastmlp.Adam(0.1)])
+def test_pickles_of_the_low_level_classes_are_versioned_and_public(optimizer, monkeypatch):
+    network = fastmlp.Network([5, 3, 1], activation="prelu")
+    gradients = network.loss_and_gradients(X, TARGETS["regression"])[1]
+    network.step(optimizer, gradients)
+    data = pickle.dumps((network, optimizer, gradients))
+    assert b"fastmlp." not in data
+    assert_same(list(map(vars, pickle.loads(data)[:2])), [vars(network), vars(optimizer)])
+    stored = pickle.dumps(network), pickle.dumps(optimizer)
+    monkeypatch.setattr(migrations, "VERSION", 1)
+    for data in stored:
+        with pytest.raises(ValueError, match="Upgrade fastmlp"):
+            pickle.loads(data)
+
+
 def test_a_memory_mapped_model_predicts_and_trains_on(path):
     model, y = fitted("regression", activation="prelu"), TARGETS["regression"]
     joblib.dump(model, path)
@@ -259,13 +274,13 @@ def test_older_versions_migrate_and_newer_ones_are_refused(path, monkeypatch):
     model.save(path)
     old_pickle = pickle.dumps(model)
     with monkeypatch.context() as later_release:
-        version = _state.VERSION
+        version = migrations.VERSION
 
         def step(state):
             return state | {"parameters": state["parameters"] | {"alpha": 7}}
 
-        later_release.setitem(_state.MIGRATIONS, version, step)
-        later_release.setattr(_state, "VERSION", version + 1)
+        later_release.setitem(migrations.MIGRATIONS, version, step)
+        later_release.setattr(migrations, "VERSION", version + 1)
         assert fastmlp.load(path).alpha == pickle.loads(old_pickle).alpha == 7
         model.save(path)
         new_pickle = pickle.dumps(model)

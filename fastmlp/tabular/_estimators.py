@@ -21,10 +21,10 @@ from sklearn.utils import (
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastmlp._arrays import as_finite, as_weights
-from fastmlp._classifier import MLPClassifier
-from fastmlp._labels import encode, find_classes
-from fastmlp._regressor import MLPRegressor
+from fastmlp._estimators.classifier import MLPClassifier
+from fastmlp._estimators.labels import encode, find_classes
+from fastmlp._estimators.regressor import MLPRegressor
+from fastmlp._network.arrays import as_finite, as_weights
 from fastmlp.tabular._columns import TableReader, column_names, split_columns
 from fastmlp.tabular._encoding import BATCH_ROWS, Floats, TableEncoder
 from fastmlp.tabular._ensemble import (

@@ -9,16 +9,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastmlp import _docs
-from fastmlp._arrays import as_finite
-from fastmlp._base import BaseMLP, can_partial_fit, one_column
-from fastmlp._dataset import Holdout
-from fastmlp._engine import inference
-from fastmlp._network import check_targets
-from fastmlp._parameters import ParameterCheck
+from fastmlp._estimators import docs
+from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
+from fastmlp._estimators.parameters import RULES
+from fastmlp._network import Rows, inference
+from fastmlp._network.arrays import as_finite
+from fastmlp._network.network import check_targets
+from fastmlp._network.rules import Check
+from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
 
+@public
 @dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """A multi-layer perceptron for one or several numeric targets.
@@ -86,7 +88,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        outputs = self._infer(inference.outputs, X, vars(self).get("out_activation_"))
+        layers, X = self._layers(), self._matrix(X)
+        outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
@@ -104,12 +107,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         check_targets(targets, self.loss)
         return targets
 
-    def _default_score(self, holdout: Holdout) -> float:
+    def _default_score(
+        self, rows: Rows, order: Array | None, targets: Array, weights: Array | None
+    ) -> float:
         """Return R², averaged over outputs. A constant output scores 1 if matched, else 0."""
-        data, y = holdout.data, holdout.targets
-        weights = np.ones(len(y)) if holdout.weights is None else holdout.weights
+        y, weights = targets, np.ones(len(targets)) if weights is None else weights
+        layers = self._layers()
         # einsum sums in float64 without a float64 copy, and one buffer serves both differences.
-        gaps = holdout.network._outputs(data.rows, data.order)
+        gaps = inference.outputs(layers, rows, self.n_threads, self.out_activation_, order=order)
         gaps -= y
         error = np.einsum("i,ij,ij->j", weights, gaps, gaps)
         np.subtract(y, np.einsum("i,ij->j", weights, y) / weights.sum(), out=gaps)
@@ -121,5 +126,5 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         return np.asarray(slopes * one_column(outputs, output, self.n_outputs_))
 
 
-MLPRegressor._check_parameters = ParameterCheck(field.name for field in fields(MLPRegressor))
-_docs.complete(MLPRegressor)
+MLPRegressor._check_each = Check((field.name for field in fields(MLPRegressor)), RULES)
+docs.complete(MLPRegressor)

@@ -1,10 +1,14 @@
-"""Class labels of any type, to and from integer codes."""
+"""Class labels of any type, to and from integer codes, and their weights."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 
-from fastmlp._arrays import as_finite, well_formed
+from fastmlp._network.arrays import as_finite, well_formed
 from fastmlp._typing import Array, Data
 
 
@@ -93,3 +97,14 @@ def encode(labels: Array, classes: Array) -> Array:
             return codes.astype(np.int32)
         unknown = labels[wrong][0].item()
     raise ValueError(f"y has the label {unknown!r}, which is not among the classes {classes}.")
+
+
+def class_factors(class_weight: Mapping[Any, float] | str, classes: Array, totals: Array) -> Array:
+    """Return what class_weight multiplies each class by, given the classes' total weights."""
+    if isinstance(class_weight, str):
+        share = totals.sum() / len(totals)
+        return np.asarray(np.divide(share, totals, out=np.zeros(len(totals)), where=totals != 0))
+    given = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if ((factors := as_finite(given, np.float64, "class_weight")) < 0).any():
+        raise ValueError(f"class_weight must not be negative: {class_weight}.")
+    return factors

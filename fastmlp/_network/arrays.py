@@ -7,8 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
-from fastmlp._engine.rows import is_readable
+from fastmlp._engine.rows import SOURCE_DTYPES
+from fastmlp._engine.rows import is_readable as is_readable
 from fastmlp._typing import Array, Data, FloatType
+
+# scikit-learn's check_array converts every other dtype to the first.
+READABLE_DTYPES = [np.dtype(name) for name in ("float64", *SOURCE_DTYPES)]
 
 
 def as_matrix(X: Data) -> Data:
@@ -93,8 +97,10 @@ def aligned_empty(shape: tuple[int, ...], dtype: FloatType) -> Array:
     return memory[start : start + size].reshape(shape)
 
 
-def aligned_copy(values: Array, dtype: FloatType) -> Array:
-    """Copy to the start of a cache line."""
-    aligned = aligned_empty(values.shape, dtype)
-    aligned[...] = values
+def realigned(coef: Data) -> Data:
+    """Copy weights to the start of a cache line. Memory maps stay shared between processes."""
+    if not (type(coef) is np.ndarray and coef.flags.writeable and coef.dtype.kind == "f"):
+        return coef
+    aligned = aligned_empty(coef.shape, coef.dtype)
+    aligned[...] = coef
     return aligned

@@ -14,8 +14,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from fastmlp._storage.values import ARRAY_KINDS
 from fastmlp._typing import Array
-from fastmlp._values import ARRAY_KINDS
 
 HEADER = "fastmlp.json"
 MAX_HEADER_BYTES = 2**26

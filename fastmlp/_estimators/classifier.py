@@ -9,20 +9,20 @@ from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastmlp import _docs
-from fastmlp._arrays import as_finite
-from fastmlp._base import BaseMLP, can_partial_fit, one_column
-from fastmlp._dataset import Dataset, Holdout
-from fastmlp._engine import inference
-from fastmlp._labels import as_indicators, encode, find_classes
-from fastmlp._parameters import ParameterCheck
+from fastmlp._estimators import docs
+from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
+from fastmlp._estimators.labels import as_indicators, encode, find_classes
+from fastmlp._estimators.parameters import RULES
+from fastmlp._network import Rows, inference
+from fastmlp._network.rules import Check
+from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
 
+@public
 @dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """A multi-layer perceptron for binary, multiclass and multilabel targets.
@@ -120,8 +120,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             check_is_fitted(self, ["classes_", "out_activation_"])
             raise
         if is_logistic and self.n_outputs_ > 1:
-            return (self._infer(inference.values, X) > 0).astype(int)
-        return self._infer(inference.labels, X, classes)
+            return (self._logits(X) > 0).astype(int)
+        return inference.labels(self._layers(), self._matrix(X), self.n_threads, classes)
 
     def predict_proba(self, X: Data) -> Array:
         """Predict the probability of each class, or of each label of a multilabel model.
@@ -136,8 +136,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        function = vars(self).get("out_activation_")
-        probabilities: Array = self._infer(inference.probabilities, X, function)
+        layers, X = self._layers(), self._matrix(X)
+        probabilities = inference.probabilities(layers, X, self.n_threads, self.out_activation_)
         if self.n_outputs_ == 1 and len(self.classes_) == 1:
             return np.ones_like(probabilities[:, :1])
         return probabilities
@@ -159,13 +159,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         underflows = probabilities < np.finfo(probabilities.dtype).tiny
         logs: Array = np.log(probabilities, out=probabilities, where=~underflows)
         if underflows.any():
-            z = self._infer(inference.values, X)
+            z = self._logits(X)
             if self.out_activation_ == "softmax":
                 exact = log_softmax(z, axis=1)
             else:
                 exact = log_expit(z if self._is_multilabel() else np.hstack([-z, z]))
             np.copyto(logs, exact, where=underflows)
         return logs
+
+    def _logits(self, X: Data) -> Array:
+        return inference.values(self._layers(), self._matrix(X), self.n_threads)
 
     def _is_multilabel(self) -> bool:
         return vars(self).get("out_activation_") == "logistic" and self.n_outputs_ > 1
@@ -199,39 +202,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         codes = encode(y, self.classes_)
         return codes if self.n_outputs_ > 1 else codes[:, None]
 
-    def _weigh_classes(self, data: Dataset, held: Dataset | None) -> None:
-        if self.class_weight is None:
-            return
-        if isinstance(self.class_weight, str):
-            totals = np.bincount(data.targets.ravel(), data.weights, len(self.classes_))
-            share = totals.sum() / len(totals)
-            factors = np.divide(share, totals, out=np.zeros(len(totals)), where=totals != 0)
-        else:
-            given, classes = dict(self.class_weight), self.classes_
-            factors = compute_class_weight(given, classes=classes, y=classes)
-            if (as_finite(factors, np.float64, "class_weight") < 0).any():
-                raise ValueError(f"class_weight must not be negative: {self.class_weight}.")
-        for part in (data,) if held is None else (data, held):
-            part.weights = factors[part.targets.ravel()] * (
-                1 if part.weights is None else part.weights
-            )
-
-    def _default_score(self, holdout: Holdout) -> float:
-        network, data = holdout.network, holdout.data
+    def _default_score(
+        self, rows: Rows, order: Array | None, targets: Array, weights: Array | None
+    ) -> float:
         if self._is_multilabel():
-            predicted = (
-                inference.values(
-                    network._layers(writable=False), data.rows, self.n_threads, order=data.order
-                )
-                > 0
-            )
-            hits = (predicted == holdout.targets).all(axis=1)
+            predicted = inference.values(self._layers(), rows, self.n_threads, order=order) > 0
+            hits = (predicted == targets).all(axis=1)
         else:
-            codes = inference.labels(
-                network._layers(writable=False), data.rows, self.n_threads, order=data.order
-            )
-            hits = np.minimum(codes, len(self.classes_) - 1) == holdout.targets.ravel()
-        return float(np.average(hits, weights=holdout.weights))
+            codes = inference.labels(self._layers(), rows, self.n_threads, order=order)
+            hits = np.minimum(codes, len(self.classes_) - 1) == targets.ravel()
+        return float(np.average(hits, weights=weights))
 
     def _output_gradient(self, outputs: Array, output: int | None) -> Array:
         columns = len(self.classes_)
@@ -254,5 +234,5 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return tags
 
 
-MLPClassifier._check_parameters = ParameterCheck(field.name for field in fields(MLPClassifier))
-_docs.complete(MLPClassifier)
+MLPClassifier._check_each = Check((field.name for field in fields(MLPClassifier)), RULES)
+docs.complete(MLPClassifier)

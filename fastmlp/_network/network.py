@@ -3,28 +3,39 @@
 import math
 import operator
 from collections.abc import Sequence
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastmlp._arrays import as_finite, as_matrix, as_weights
-from fastmlp._engine.inference import outputs, values
-from fastmlp._engine.kernels import LOSSES
+from fastmlp._engine import inference
 from fastmlp._engine.layers import Layers
 from fastmlp._engine.rows import Rows
 from fastmlp._engine.training import Trainer, apply_gradient, backpropagate
-from fastmlp._optimizers import Optimizer, require
-from fastmlp._typing import Array, Data, Init, Seed
-from fastmlp._weights import initial_weights
+from fastmlp._network.arrays import as_finite, as_matrix, as_weights, realigned
+from fastmlp._network.optimizers import Optimizer
+from fastmlp._network.parameters import KINDS, Gradients, initial_parameters
+from fastmlp._network.rollback import Rollback
+from fastmlp._network.rules import SEED, Check
+from fastmlp._storage.stored import Pickled, public
+from fastmlp._typing import Array, Data, Init, Seed, State
 
-KINDS = (("coefs", True), ("intercepts", False), ("slopes", False))
-FUNCTIONS = {
+EngineTrainer = Trainer
+
+SETTINGS = (
+    "activation", "loss", "dtype", "alpha", "l1_alpha", "dropout", "label_smoothing", "quantile",
+    "huber_delta", "n_threads",
+)  # fmt: skip
+# The other losses take the logits as they are.
+OUTPUT_FOR_LOSS = {
     "softmax_cross_entropy": "softmax",
     "binary_cross_entropy": "logistic",
     "poisson": "exp",
 }
+LOSS_FOR_OUTPUT = {output: loss for loss, output in OUTPUT_FOR_LOSS.items()}
+
+check_settings = Check(SETTINGS)
+read_parameters = operator.attrgetter(*(kind.name for kind in KINDS))
 
 
 class DivergenceError(ValueError):
@@ -37,15 +48,8 @@ class DivergenceError(ValueError):
         )
 
 
-class Gradients(NamedTuple):
-    """A gradient for each array of a :class:`Network`, in lists shaped like its own."""
-
-    coefs: list[Array]
-    intercepts: list[Array]
-    slopes: list[Array]
-
-
-class Network:
+@public
+class Network(Pickled):
     """A multi-layer perceptron for people who write their own training loop.
 
     Every attribute may be changed between calls, and the arrays in place too. X is always a 2-D
@@ -102,6 +106,10 @@ class Network:
     array([0, 1, 1, 0])
     """
 
+    coefs: list[Array]
+    intercepts: list[Array]
+    slopes: list[Array]
+
     def __init__(
         self,
         layer_sizes: Sequence[int],
@@ -127,9 +135,8 @@ class Network:
         self._check_settings()
         if not isinstance(random_state, np.random.RandomState):
             random_state = np.random.RandomState(random_state)
-        self.coefs, self.intercepts, self.slopes = initial_weights(
-            list(layer_sizes), activation, init, self.dtype, random_state
-        )
+        sizes = list(layer_sizes)
+        vars(self).update(initial_parameters(sizes, activation, init, self.dtype, random_state))
         self._layers(writable=False)
 
     @classmethod
@@ -177,9 +184,10 @@ class Network:
         ndarray of shape (n_rows, n_outputs)
         """
         self._check_settings(seed)
-        dropout = 0 if seed is None else self.dropout
-        layers = self._layers(writable=False)
-        return values(layers, as_matrix(X), self.n_threads, dropout=dropout, seed=seed or 0)
+        layers, dropout = self._layers(writable=False), 0 if seed is None else self.dropout
+        return inference.values(
+            layers, as_matrix(X), self.n_threads, dropout=dropout, seed=seed or 0
+        )
 
     def predict(self, X: Data) -> Array:
         """Compute the outputs: softmax, logistic or exp of the logits, if the loss implies one.
@@ -192,7 +200,9 @@ class Network:
         -------
         ndarray of shape (n_rows, n_outputs)
         """
-        return self._outputs(as_matrix(X))
+        self._check_settings()
+        layers, function = self._layers(writable=False), OUTPUT_FOR_LOSS.get(self.loss, "identity")
+        return inference.outputs(layers, as_matrix(X), self.n_threads, function)
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:
         """Compute a hidden layer's activations.
@@ -211,7 +221,7 @@ class Network:
         if not -hidden <= operator.index(layer) < hidden:
             raise ValueError(f"There is no layer {layer} among {hidden} hidden layers.")
         layers = self._layers(writable=False)
-        return values(layers, as_matrix(X), self.n_threads, level=layer % hidden + 1)
+        return inference.values(layers, as_matrix(X), self.n_threads, level=layer % hidden + 1)
 
     def loss_and_gradients(
         self,
@@ -238,9 +248,8 @@ class Network:
         """
         self._check_settings(seed)
         rows = Rows(as_matrix(X))
-        with self._checked_trainer(
-            rows, y, sample_weight, rows.shape[0], writable=False
-        ) as trainer:
+        layers = self._layers(writable=False)
+        with self._checked_trainer(layers, rows, y, sample_weight, rows.shape[0]) as trainer:
             loss, flat = trainer.gradient(seed)
         if not math.isfinite(loss):
             raise DivergenceError
@@ -284,7 +293,7 @@ class Network:
         """
         optimizer.check()
         layers = self._layers(writable=True)
-        arrays = [array for group in gradients for array in group]
+        arrays = [array for group in read_parameters(Gradients(*gradients)) for array in group]
         shapes, expected = list(map(np.shape, arrays)), [w.shape for w in self._arrays()]
         if shapes != expected:
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
@@ -325,14 +334,16 @@ class Network:
         """
         optimizer.check()
         self._check_settings(seed)
-        require(seed is not None or not self.dropout, "seed", seed, "given when there is dropout")
+        if self.dropout and seed is None:
+            raise ValueError("seed must be given when there is dropout.")
         rows = Rows(as_matrix(X))
         rows.check(self.dtype)
         if order is not None:
             order = as_codes(order, rows.shape[0], "order").astype(np.intp)
         batch_size = min(operator.index(batch_size), rows.shape[0] if order is None else len(order))
-        with self._checked_trainer(rows, y, sample_weight, batch_size, writable=True) as trainer:
-            loss = trainer.epoch(optimizer, order, seed)
+        layers = self._layers(writable=True)
+        with self._checked_trainer(layers, rows, y, sample_weight, batch_size) as trainer:
+            loss = trainer.epoch(optimizer, order, seed, 0, 0)
         if math.isnan(loss):
             optimizer.reset()
             raise DivergenceError
@@ -340,17 +351,8 @@ class Network:
 
     def _check_settings(self, seed: int | None = None) -> None:
         if seed is not None:
-            in_range = isinstance(seed, Integral) and 0 <= seed < 2**32
-            require(in_range, "seed", seed, "an integer from 0 to 2**32 - 1")
-        require(self.dtype in (np.float32, np.float64), "dtype", self.dtype, "float32 or float64")
-        require(self.loss in LOSSES, "loss", self.loss, f"one of {', '.join(LOSSES)}")
-        for name in ("alpha", "l1_alpha"):
-            value = getattr(self, name)
-            require(0 <= value < math.inf, name, value, "finite and at least 0")
-        require(0 <= self.dropout < 1, "dropout", self.dropout, "in [0, 1)")
-        require(0 <= self.label_smoothing < 1, "label_smoothing", self.label_smoothing, "in [0, 1)")
-        require(0 < self.quantile < 1, "quantile", self.quantile, "in (0, 1)")
-        require(0 < self.huber_delta < math.inf, "huber_delta", self.huber_delta, "above 0")
+            SEED.check("seed", seed)
+        check_settings(self)
         if self.label_smoothing and not self.loss.endswith("cross_entropy"):
             raise ValueError(f"label_smoothing needs a cross-entropy loss, not {self.loss!r}.")
 
@@ -361,42 +363,62 @@ class Network:
 
     def _arrays(self) -> list[Array]:
         """All weight arrays, in the order of flat gradients and moments."""
-        return [*self.coefs, *self.intercepts, *self.slopes]
+        return [array for group in read_parameters(self) for array in group]
 
     def _unflatten(self, flat: Array) -> Gradients:
-        gradients, start = Gradients([], [], []), 0
-        for views, arrays in zip(
-            gradients, (self.coefs, self.intercepts, self.slopes), strict=True
-        ):
+        """Return views of a flat array, shaped like the weights."""
+        groups, start = Gradients([], [], []), 0
+        for views, arrays in zip(read_parameters(groups), read_parameters(self), strict=True):
             for shape in map(np.shape, arrays):
                 views.append(flat[start : start + math.prod(shape)].reshape(shape))
                 start += views[-1].size
-        return gradients
+        return groups
 
-    def _outputs(self, X: Data, order: Array | None = None) -> Array:
-        function = FUNCTIONS.get(self.loss, "identity")
-        return outputs(self._layers(writable=False), X, self.n_threads, function, order=order)
+    def _back_up(self, rollback: Rollback, optimizer: Optimizer | None) -> None:
+        """Copy all that a step changes."""
+        self._layers(writable=True)  # puts arrays that the engine can write into the lists
+        rollback.keep_values(self._arrays())
+        if optimizer is not None:
+            rollback.keep_attributes(optimizer)
+            rollback.keep_values(optimizer.moments)
+
+    def _bind(
+        self,
+        layers: Layers,
+        rows: Rows,
+        targets: Array,
+        weights: Array | None,
+        batch_rows: int,
+        total_rows: int,
+        loss_scale: float = 1,
+    ) -> Trainer:
+        """Bind checked data. `total_rows` estimates how many rows will pass."""
+        return Trainer(
+            layers, KINDS, rows, targets, weights, self, batch_rows, total_rows, self.n_threads,
+            loss_scale,
+        )  # fmt: skip
 
     def _checked_trainer(
-        self,
-        rows: Rows,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        batch_size: int,
-        *,
-        writable: bool,
+        self, layers: Layers, rows: Rows, y: ArrayLike, weights: ArrayLike | None, batch_rows: int
     ) -> Trainer:
-        layers, count = self._layers(writable=writable), rows.shape[0]
         if self.loss == "softmax_cross_entropy":
             targets = as_codes(y, len(self.intercepts[-1]), "y").astype(np.int32)
         else:
             targets = as_finite(y, self.dtype, "y")
             targets = targets[:, None] if targets.ndim == 1 else targets
             check_targets(targets, self.loss)
-        weights = as_weights(sample_weight, count)
-        return Trainer(
-            layers, KINDS, rows, targets, weights, self, batch_size, count, self.n_threads
-        )
+        count = rows.shape[0]
+        return self._bind(layers, rows, targets, as_weights(weights, count), batch_rows, count)
+
+    def _capture(self, attributes: dict[str, Any]) -> State:
+        return {
+            "parameters": {name: attributes.pop(name) for name in SETTINGS},
+            "attributes": {kind.name: attributes.pop(kind.name) for kind in KINDS},
+        }
+
+    def _restore(self, state: State) -> None:
+        vars(self).update(state["parameters"], **state["attributes"])
+        self.coefs = list(map(realigned, self.coefs))
 
 
 def as_codes(values: ArrayLike, stop: int, name: str) -> Array:

@@ -1,14 +1,16 @@
-"""Initial weights."""
+"""The table of a network's parameters, and their initial values."""
 
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp._arrays import aligned_empty, as_finite
 from fastmlp._engine.layers import MAX_WIDTH
+from fastmlp._network.arrays import aligned_empty, as_finite
+from fastmlp._network.rules import COUNT, RULES
+from fastmlp._storage.stored import public
 from fastmlp._typing import Array, FloatType, Init
 
 DRAWS_AT_ONCE = 8192
@@ -16,11 +18,31 @@ INITIAL_SLOPE = 0.25
 MAX_PARAMETERS = 2**34
 
 
+class Kind(NamedTuple):
+    """One kind of parameter: a Network's attribute with a list of arrays."""
+
+    name: str
+    decays: bool  # whether penalties and weight decay apply
+
+
+# Flat gradients, moments, backups and stored models all follow this order.
+KINDS = (Kind("coefs", decays=True), Kind("intercepts", decays=False), Kind("slopes", decays=False))
+
+
+@public
+class Gradients(NamedTuple):
+    """A gradient for each array of a :class:`Network`, in lists shaped like its own."""
+
+    coefs: list[Array]
+    intercepts: list[Array]
+    slopes: list[Array]
+
+
 def check_sizes(sizes: Sequence[int]) -> None:
     """Refuse impossible layer sizes before anything is allocated."""
     if len(sizes) < 2:
         raise ValueError(f"Layer sizes must include the inputs and the outputs, not just {sizes}.")
-    if not all(isinstance(size, Integral) and 1 <= size <= MAX_WIDTH for size in sizes):
+    if not all(COUNT.allows(size) and size <= MAX_WIDTH for size in sizes):
         raise ValueError(f"Layer sizes must be whole numbers from 1 to {MAX_WIDTH}, not {sizes}.")
     count = sum(int(fan_in) * int(fan_out) for fan_in, fan_out in pairwise(sizes))
     if count > MAX_PARAMETERS:
@@ -52,23 +74,22 @@ def draw_layer(
         coef[...] = drawn
     elif init == "he":
         fill(coef, lambda count: random.normal(0, math.sqrt(2 / fan_in), count))
-    elif init == "glorot":  # the same draws as scikit-learn's, in the same order
+    else:  # the same draws as scikit-learn's, in the same order
         bound = math.sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
         for array in coef, intercept:
             fill(array, lambda count: random.uniform(-bound, bound, count))
-    else:
-        raise ValueError(f"init must be 'glorot', 'he' or a callable, not {init!r}.")
     return coef, intercept
 
 
-def initial_weights(
+def initial_parameters(
     sizes: Sequence[int],
     activation: str,
     init: Init,
     dtype: FloatType,
     random: np.random.RandomState,
-) -> tuple[list[Array], list[Array], list[Array]]:
-    """Return coefs, intercepts and slopes."""
+) -> dict[str, list[Array]]:
+    """Return the arrays of each kind, by its name."""
+    RULES["init"].check("init", init)
     check_sizes(sizes)
     coefs, intercepts = [], []
     for fan_in, fan_out in pairwise(map(int, sizes)):
@@ -76,4 +97,5 @@ def initial_weights(
         coefs.append(coef)
         intercepts.append(intercept)
     hidden = sizes[1:-1] if activation == "prelu" else ()
-    return coefs, intercepts, [np.full(size, INITIAL_SLOPE, dtype) for size in hidden]
+    slopes = [np.full(size, INITIAL_SLOPE, dtype) for size in hidden]
+    return {"coefs": coefs, "intercepts": intercepts, "slopes": slopes}

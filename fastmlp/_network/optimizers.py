@@ -1,38 +1,36 @@
 """The optimisers' settings and state. Their arithmetic is in the kernels."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastmlp._arrays import aligned_empty
-from fastmlp._typing import Array, FloatType
-
-
-def require(holds: bool, name: str, value: object, expected: str) -> None:
-    """Refuse a setting, without the import of scikit-learn that check_scalar needs."""
-    if not holds:
-        raise ValueError(f"{name} must be {expected}, not {value!r}.")
+from fastmlp._network.arrays import aligned_empty
+from fastmlp._network.rules import Check
+from fastmlp._storage.stored import Pickled, public
+from fastmlp._typing import Array, FloatType, State
 
 
 @dataclass(eq=False)
-class Optimizer:
+class Optimizer(Pickled):
     """What all optimisers share. Each instance serves one network."""
 
     learning_rate: float = 0.001
     weight_decay: float = field(default=0.0, kw_only=True)
     steps: int = field(default=0, init=False)
-    # Each is (parameters,): all coefs, then all intercepts, then all slopes.
+    # Each is (parameters,): in the order of the table of parameters.
     moments: tuple[Array, ...] = field(default=(), init=False, repr=False)
+
+    solver: ClassVar[str]
+    _moment_names: ClassVar[tuple[str, ...]]
+    _check: ClassVar[Check]
 
     def __post_init__(self) -> None:
         self.check()
 
     def check(self) -> None:
         """Raise ValueError if a setting is out of range."""
-        for name in ("learning_rate", "weight_decay"):
-            value = getattr(self, name)
-            require(0 <= value < math.inf, name, value, "finite and at least 0")
+        self._check(self)
 
     def reset(self) -> None:
         """Forget the moments and the step count."""
@@ -40,8 +38,9 @@ class Optimizer:
 
     def moments_for(self, size: int, dtype: FloatType) -> tuple[Array, ...]:
         """Return the moments for the engine to update, creating them at the first step."""
-        if len(self.moments) != self._moment_count():
-            self.moments = tuple(aligned_empty((size,), dtype) for _ in range(self._moment_count()))
+        count = 0 if self.rule == "sgd" else len(self._moment_names)
+        if len(self.moments) != count:
+            self.moments = tuple(aligned_empty((size,), dtype) for _ in range(count))
             for moment in self.moments:
                 moment.fill(0)
         elif self.moments and self.moments[0].size != size:
@@ -50,10 +49,30 @@ class Optimizer:
             self.moments = tuple(map(np.array, self.moments))
         return self.moments
 
-    def _moment_count(self) -> int:
-        return 0
+    @property
+    def rule(self) -> str:
+        """The engine's name for the update."""
+        return self.solver
+
+    def _memory(self) -> State:
+        moments = dict(zip(self._moment_names, self.moments, strict=False))
+        return {"steps": self.steps, "moments": moments}
+
+    def _recall(self, memory: State) -> None:
+        self.steps, moments = memory["steps"], memory["moments"]
+        self.moments = tuple(moments[name] for name in self._moment_names if moments)
+
+    def _capture(self, attributes: dict[str, Any]) -> State:
+        taken = {f.name: attributes.pop(f.name, f.default) for f in fields(self)}
+        memory = self._memory()
+        return {"parameters": {name: taken[name] for name in taken if name not in memory}, **memory}
+
+    def _restore(self, state: State) -> None:
+        vars(self).update(state["parameters"])
+        self._recall(state)
 
 
+@public
 @dataclass(eq=False)
 class SGD(Optimizer):
     """Stochastic gradient descent for a :class:`Network`. Settings may change between steps.
@@ -77,20 +96,16 @@ class SGD(Optimizer):
     momentum: float = 0.9
     nesterov: bool = True
 
-    def check(self) -> None:
-        """Raise ValueError if a setting is out of range."""
-        super().check()
-        require(0 <= self.momentum <= 1, "momentum", self.momentum, "in [0, 1]")
+    solver, _moment_names = "sgd", ("velocity",)
+    _check = Check(["learning_rate", "weight_decay", "momentum"])
 
     @property
     def rule(self) -> str:
         """The engine's name for the update."""
-        return "sgd" if not self.momentum else "nesterov" if self.nesterov else "momentum"
-
-    def _moment_count(self) -> int:
-        return 1 if self.momentum else 0
+        return ("nesterov" if self.nesterov else "momentum") if self.momentum else "sgd"
 
 
+@public
 @dataclass(eq=False)
 class Adam(Optimizer):
     """Adam for a :class:`Network`. Settings may change between steps.
@@ -114,14 +129,9 @@ class Adam(Optimizer):
     beta_1: float = 0.9
     beta_2: float = 0.999
     epsilon: float = 1e-8
-    rule = "adam"
 
-    def check(self) -> None:
-        """Raise ValueError if a setting is out of range."""
-        super().check()
-        require(0 <= self.beta_1 < 1, "beta_1", self.beta_1, "in [0, 1)")
-        require(0 <= self.beta_2 < 1, "beta_2", self.beta_2, "in [0, 1)")
-        require(0 < self.epsilon < math.inf, "epsilon", self.epsilon, "finite and above 0")
+    solver, _moment_names = "adam", ("mean", "mean_square")
+    _check = Check(["learning_rate", "weight_decay", "beta_1", "beta_2", "epsilon"])
 
-    def _moment_count(self) -> int:
-        return 2
+
+SOLVERS = {cls.solver: cls for cls in (SGD, Adam)}

@@ -2,10 +2,11 @@
 
 from sklearn import neural_network
 
-import fastmlp
-from fastmlp._state import ESTIMATORS
+from fastmlp._estimators.classifier import MLPClassifier
+from fastmlp._estimators.regressor import MLPRegressor
+from fastmlp._estimators.to_sklearn import ORIGINALS
 
-ORIGINALS = {name: getattr(neural_network, name) for name in ESTIMATORS}
+OURS = {"MLPClassifier": MLPClassifier, "MLPRegressor": MLPRegressor}
 
 
 def patch_sklearn() -> None:
@@ -23,8 +24,7 @@ def patch_sklearn() -> None:
     >>> unpatch_sklearn()
     """
     # Only the public names change. Pickles find the originals in the module that defines them.
-    for name in ESTIMATORS:
-        setattr(neural_network, name, getattr(fastmlp, name))
+    vars(neural_network).update(OURS)
 
 
 def unpatch_sklearn() -> None:
@@ -37,5 +37,4 @@ def unpatch_sklearn() -> None:
     >>> MLPClassifier is fastmlp.MLPClassifier
     False
     """
-    for name, original in ORIGINALS.items():
-        setattr(neural_network, name, original)
+    vars(neural_network).update(ORIGINALS)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
-from fastmlp._base import BaseMLP
+from fastmlp._estimators.base import BaseMLP
+from fastmlp._estimators.datasets import take_rows
 from fastmlp._typing import Data
 
 
@@ -44,7 +44,7 @@ def to_onnx(model: Any, X: Data, *, target_opset: int | None = None) -> Any:
     try:
         import skl2onnx
 
-        from fastmlp._onnx_graph import register
+        from fastmlp._export.onnx_graph import register
     except ModuleNotFoundError as error:
         raise ImportError("to_onnx needs skl2onnx: pip install 'fastmlp[onnx]'.") from error
 
@@ -58,7 +58,7 @@ def to_onnx(model: Any, X: Data, *, target_opset: int | None = None) -> Any:
         )
     if target_opset is not None and target_opset < 13:
         raise ValueError(f"target_opset must be at least 13, not {target_opset}.")
-    row = X.tocsr()[:1].toarray() if sparse.issparse(X) else _safe_indexing(X, [0])
+    row = X.tocsr()[:1].toarray() if sparse.issparse(X) else take_rows(X, slice(1))
     model.predict(row)  # refuses an unfitted model, and columns that are not the model's
     if not hasattr(row, "iloc"):
         row = np.asarray(row)

@@ -1,0 +1,1 @@
+"""scikit-learn's contract: parameters, labels, fitted attributes, callbacks and rollback."""

@@ -1,0 +1,195 @@
+"""The course of one fit or partial_fit: read the data, start or resume, solve, or roll back."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import fields, replace
+from numbers import Integral
+from operator import attrgetter
+
+import numpy as np
+from sklearn.callback import with_callbacks
+from sklearn.utils import check_random_state
+
+from fastmlp._estimators.callbacks import Publisher, Reporter, has_callbacks
+from fastmlp._estimators.datasets import Dataset
+from fastmlp._estimators.labels import class_factors
+from fastmlp._estimators.model import Model
+from fastmlp._estimators.parameters import hidden_sizes
+from fastmlp._network.parameters import initial_parameters
+from fastmlp._network.rollback import Rollback
+from fastmlp._training.epochs import train_epochs
+from fastmlp._training.lbfgs import train_lbfgs
+from fastmlp._training.progress import History, Progress
+from fastmlp._training.roles import AUTO_BATCH_SIZE, Settings
+
+Datasets = tuple[Dataset, Dataset | None]  # for training and for validation
+
+read_settings = attrgetter(*(field.name for field in fields(Settings)))
+
+
+class Fit:
+    """One call. An error leaves the model as it was, and Ctrl-C keeps what has been gained."""
+
+    def __init__(self, model: Model, *, incremental: bool) -> None:
+        self.model, self.incremental = model, incremental
+        self.fresh = "coefs_" not in model.__dict__ or not (incremental or model.warm_start)
+        self.settings = Settings(*read_settings(model))
+        if incremental:
+            self.settings.max_iter = 1
+        self.rollback = Rollback()
+        self.observer: Publisher | None = None  # from the moment that the model is whole
+
+    def run(self, read: Callable[["Fit"], Datasets]) -> str:
+        """Train on what `read` returns, and return why training stopped."""
+        model = self.model
+        self.rollback.keep_attributes(model)
+        try:
+            data, held = read(self)
+            self.progress = start(model) if self.fresh else self.resume()
+            self.network = model._network()
+            if not (self.fresh or (self.incremental and self.is_one_step(data))):
+                self.back_up()
+            reason = self.train(*self.weigh_and_split(data, held))
+        except BaseException as error:
+            if isinstance(error, Exception) or self.observer is None:
+                self.rollback.undo()
+            else:
+                self.observer.publish()
+                model.stop_reason_ = "interrupted"
+            raise
+        finally:
+            own_the_stream(model)
+        return reason
+
+    def resume(self) -> Progress:
+        """Apply the parameters to a fitted model, or refuse those that it cannot take."""
+        model, state = self.model, self.model.__dict__
+        model._check_outputs()
+        sizes = [len(intercept) for intercept in model.intercepts_[:-1]]
+        if sizes != hidden_sizes(model.hidden_layer_sizes):
+            raise ValueError(
+                f"hidden_layer_sizes={model.hidden_layer_sizes} does not match the sizes in "
+                f"intercepts_, {sizes}. Fit anew, without warm_start, to change them."
+            )
+        if model.dtype is not None and model.dtype != model._dtype:
+            raise ValueError(
+                f"A fitted model keeps its dtype, {model._dtype}: fit anew to change it."
+            )
+        if "_progress" not in state:  # the weights came from elsewhere
+            state.update(vars(History()) | state, _progress=Progress(*stream_of(model)))
+        elif model.random_state != model._progress.seed and isinstance(
+            model.random_state, Integral
+        ):
+            reseed(model)
+        if type(model.coefs_) is not list or type(model.intercepts_) is not list:
+            model.coefs_, model.intercepts_ = list(model.coefs_), list(model.intercepts_)
+        model.n_layers_ = len(sizes) + 2
+        self.rollback.keep_attributes(model._progress)
+        self.rollback.keep_length(model.loss_curve_)
+        return model._progress
+
+    def is_one_step(self, data: Dataset) -> bool:
+        """One step needs no backup: it changes no weight unless its loss is finite."""
+        size = self.settings.batch_size
+        return len(data) <= (AUTO_BATCH_SIZE if isinstance(size, str) else size)
+
+    def back_up(self) -> None:
+        """Copy what training changes in place."""
+        self.network._back_up(self.rollback, self.progress.optimizer)
+        self.rollback.keep_stream(self.progress.random)
+
+    def weigh_and_split(self, data: Dataset, held: Dataset | None) -> Datasets:
+        model = self.model
+        if model.class_weight is not None:
+            totals = data.class_totals(len(model.classes_))
+            factors = class_factors(model.class_weight, model.classes_, totals)
+            for part in (data,) if held is None else (data, held):
+                part.weigh_classes(factors)
+        if held is None and model.early_stopping and model.solver != "lbfgs":
+            data, held = split(model, data, self.progress)
+        if not self.incremental:
+            for role, rows in ("training", data), ("validation", held):
+                if rows is not None and not rows.has_weight():
+                    raise ValueError(f"The sample weights of the {role} rows sum to zero.")
+        return data, held
+
+    def train(self, data: Dataset, held: Dataset | None) -> str:
+        model = self.model
+        history = History(model.loss_curve_, model.t_)
+        if held is not None:
+            history.validation_scores_ = model.validation_scores_
+            history.validation_loss_curve_ = model.validation_loss_curve_
+        if self.incremental:
+            history.best_loss_ = model.best_loss_
+        else:
+            self.progress.stale_epochs = self.progress.rate_cuts = 0
+        if has_callbacks(model):  # their context takes longer to set up than a small partial_fit
+            self.observer = Reporter(model, history)
+            reason: str = solve_with_callbacks(model, self, data, held, self.observer)
+        else:
+            self.observer = Publisher(model, history)
+            reason = self.solve(data, held, self.observer)
+        history.stop_reason_ = None if self.incremental else reason
+        self.observer.publish()
+        return reason
+
+    def solve(self, data: Dataset, held: Dataset | None, observer: Publisher) -> str:
+        settings, progress, history = self.settings, self.progress, observer.history
+        validator = None if held is None else held.validator(self.network, self.model)
+        trainer = data.trainer(self.network, settings)
+        with trainer:
+            if settings.solver == "lbfgs":
+                return train_lbfgs(trainer, settings, progress, history, observer)
+            return train_epochs(trainer, settings, progress, history, observer, validator)
+
+
+@with_callbacks  # type: ignore[untyped-decorator]
+def solve_with_callbacks(
+    model: Model, fit: Fit, data: Dataset, held: Dataset | None, reporter: Reporter
+) -> str:
+    reporter.begin_fit(data, fit.settings.max_iter)
+    reason = fit.solve(data, held, reporter)
+    reporter.end_fit()
+    return reason
+
+
+def start(model: Model) -> Progress:
+    """Give the model new weights and no history."""
+    sizes = [model.n_features_in_, *hidden_sizes(model.hidden_layer_sizes), model.n_outputs_]
+    progress, state = Progress(*stream_of(model)), model.__dict__
+    drawn = initial_parameters(sizes, model.activation, model.init, model._dtype, progress.random)
+    state.update({f"{name}_": arrays for name, arrays in drawn.items()})
+    if model.activation != "prelu":
+        del model.slopes_
+    state.update(vars(History()), n_layers_=len(sizes), _progress=progress)
+    return progress
+
+
+def stream_of(model: Model) -> tuple[np.random.RandomState, int | None]:
+    """Return the stream that random_state stands for, and its integer seed if it has one."""
+    seed = int(model.random_state) if isinstance(model.random_state, Integral) else None
+    return check_random_state(model.random_state), seed
+
+
+def reseed(model: Model) -> None:
+    """Draw from a new random_state, but keep the optimiser, schedule and validation rows."""
+    random, seed = stream_of(model)
+    model._progress = replace(model._progress, random=random, seed=seed)
+
+
+def own_the_stream(model: Model) -> None:
+    """Leave the caller's or NumPy's global stream, which only the first call draws from."""
+    progress = model.__dict__.get("_progress")
+    is_unseeded = progress and progress.seed is None
+    if is_unseeded and model._progress.random is check_random_state(model.random_state):
+        model._progress.random = copy.deepcopy(model._progress.random)
+
+
+def split(model: Model, data: Dataset, progress: Progress) -> tuple[Dataset, Dataset]:
+    """Hold out validation rows. Later fits replay the draw, and so keep the same rows."""
+    is_binary = model.out_activation_ == "logistic" and model.n_outputs_ == 1
+    strata = model.classes_ if is_binary else None
+    if progress.split_random is None:
+        progress.split_random = copy.deepcopy(progress.random)
+        return data.split(model.validation_fraction, progress.random, strata)
+    return data.split(model.validation_fraction, copy.deepcopy(progress.split_random), strata)

@@ -1,0 +1,159 @@
+"""An MLP estimator as data: its fitted attributes, their stored form, and the engine's view."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastmlp._estimators.parameters import Parameters
+from fastmlp._network import Layers, Network, Rows
+from fastmlp._network.arrays import READABLE_DTYPES, as_matrix, is_readable, realigned
+from fastmlp._network.network import LOSS_FOR_OUTPUT, SETTINGS
+from fastmlp._network.parameters import KINDS
+from fastmlp._storage.stored import Saved, refuse_unknown
+from fastmlp._training.progress import History, Progress
+from fastmlp._typing import Array, Data, FloatType, State
+
+
+class Shape:
+    """The fitted attributes that describe inputs, layers and outputs."""
+
+    classes_: Array
+    n_features_in_: int
+    feature_names_in_: Array
+    n_layers_: int
+    n_outputs_: int
+    out_activation_: str
+
+
+WEIGHTS = tuple(f"{kind.name}_" for kind in KINDS)
+ATTRIBUTES = (*WEIGHTS, *Shape.__annotations__, *History.__annotations__)
+
+read_network_settings = attrgetter(*SETTINGS)
+
+
+class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
+    """All of an estimator that fitting, exporting and storing rely on."""
+
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    _dtype: FloatType
+    _progress: Progress
+
+    @abstractmethod
+    def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
+        """Set n_outputs_, out_activation_ and what else describes the targets of a new model."""
+
+    @abstractmethod
+    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
+        """Refuse targets or parameters of its own that a fitted model cannot carry on with."""
+
+    @abstractmethod
+    def _encode(self, y: Array) -> Array:
+        """Return the engine's targets, refusing a y that does not suit the model."""
+
+    @abstractmethod
+    def _default_score(
+        self, rows: Rows, order: Array | None, targets: Array, weights: Array | None
+    ) -> float:
+        """Return score() for the rows in `order`, given their encoded targets and weights."""
+
+    def _matrix(self, X: Data, *, reset: bool = False) -> Data:
+        """Check X's features, or with `reset` note them. Plain arrays take a short path."""
+        state = self.__dict__
+        if is_readable(X) and X.size and "feature_names_in_" not in state:
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == state.get("n_features_in_"):
+                return X
+        if sparse.issparse(X) and X.dtype.kind != "c":
+            X = as_matrix(X)
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if isinstance(X, np.ndarray) and not X.dtype.isnative:
+            X = X.astype(X.dtype.newbyteorder("="), order="C")
+        X = validate_data(
+            self, X, reset=reset, accept_sparse=True, dtype=READABLE_DTYPES, ensure_all_finite=False
+        )
+        return as_matrix(X)
+
+    def _weights_dtype(self) -> FloatType:
+        """The model's dtype, which follows the weights if those were never trained here."""
+        if "_dtype" in self.__dict__:
+            return self._dtype
+        return np.dtype(np.float32 if np.asarray(self.coefs_[0]).dtype == np.float32 else float)
+
+    def _check_outputs(self) -> None:
+        state = self.__dict__
+        if "coefs_" not in state:
+            check_is_fitted(self, "coefs_")
+        units = len(self.intercepts_[-1]) if len(self.intercepts_) else 0
+        # scikit-learn's regressor, assembled by hand, predicts without n_outputs_.
+        if units != state.setdefault("n_outputs_", units):
+            raise ValueError(
+                f"The last of coefs_ and intercepts_ must have n_outputs_={self.n_outputs_} units."
+            )
+
+    def _layers(self) -> Layers:
+        """Bind the weights for prediction. Making a Network would add much to one row's time."""
+        self._check_outputs()
+        slopes, dtype = self.__dict__.get("slopes_", ()), self._weights_dtype()
+        return Layers(self.coefs_, self.intercepts_, slopes, self.activation, dtype, False)
+
+    def _network(self) -> Network:
+        """Return a Network on the model's own lists of arrays."""
+        network, state = Network.__new__(Network), self.__dict__
+        network.__dict__ = dict(zip(SETTINGS, read_network_settings(self), strict=False))
+        for kind, attribute in zip(KINDS, WEIGHTS, strict=False):
+            setattr(network, kind.name, state.get(attribute, []))
+        network.dtype = self._weights_dtype()
+        if self.loss == "log_loss":
+            network.loss = LOSS_FOR_OUTPUT[self.out_activation_]
+        return network
+
+    def _capture(self, attributes: dict[str, Any]) -> State:
+        dtype, progress = attributes.pop("_dtype", None), attributes.pop("_progress", None)
+        names = [field.name for field in fields(self)]
+        return {
+            "parameters": {name: attributes.pop(name) for name in names if name in attributes},
+            "attributes": {name: attributes.pop(name) for name in ATTRIBUTES if name in attributes},
+            "dtype": None if dtype is None else dtype.name,
+            "training": None if progress is None else progress.capture(),
+        }
+
+    def _restore(self, state: State) -> None:
+        self.__dict__.update(state["parameters"], **state["attributes"])
+        if type(self.__dict__.get("coefs_")) is list:
+            self.coefs_ = list(map(realigned, self.coefs_))
+        if state["dtype"] is not None:
+            self._dtype = np.dtype(state["dtype"])
+        if state["training"] is not None:
+            self._progress = Progress.restored(state["training"])
+
+    def _check_whole(self, state: State) -> None:
+        refuse_unknown(state["parameters"], *(field.name for field in fields(self)))
+        refuse_unknown(state["attributes"], *ATTRIBUTES)
+        self._layers()
+        if is_classifier(self):
+            shape, outputs = np.shape(self.classes_), self.n_outputs_
+            if shape != (outputs,) and (outputs, shape) != (1, (2,)):
+                raise ValueError(f"classes_ has shape {shape}, but n_outputs_={outputs}.")
+        if "_progress" in self.__dict__:
+            self._progress.check(self._dtype)
+
+    def __copy__(self) -> Self:
+        """Share the weights but not the history, so that a callback's snapshot stays one."""
+        twin = super().__copy__()
+        state = twin.__dict__
+        state.update({name: copy.copy(state[name]) for name in state.keys() & vars(History())})
+        if "_progress" in state:
+            curvature = self._progress.curvature  # large, and never edited
+            twin._progress = copy.deepcopy(self._progress, {id(curvature): curvature})
+        return twin

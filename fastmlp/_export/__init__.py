@@ -1,0 +1,1 @@
+"""Ways to and from other libraries: conversion, patching and ONNX."""

@@ -1,0 +1,40 @@
+"""Makes a call all or nothing."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastmlp._typing import Array
+
+
+class Rollback:
+    """A journal of how to undo a call. The call notes each thing here before it changes it."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[Any, ...]] = []  # a function, then its arguments
+
+    def keep_attributes(self, owner: object) -> None:
+        """Note which objects the owner's attributes refer to, but not what is inside those."""
+        self.entries.append((rebind, owner, vars(owner).copy()))
+
+    def keep_length(self, items: list[Any]) -> None:
+        self.entries.append((operator.delitem, items, slice(len(items), None)))
+
+    def keep_values(self, arrays: Iterable[Array]) -> None:
+        """Copy arrays. Training replaces those that are read-only, so they need no copy."""
+        self.entries += [(np.copyto, kept, kept.copy()) for kept in arrays if kept.flags.writeable]
+
+    def keep_stream(self, random: np.random.RandomState) -> None:
+        self.entries.append((random.set_state, random.get_state(legacy=False)))
+
+    def undo(self) -> None:
+        for function, *arguments in reversed(self.entries):
+            function(*arguments)
+
+
+def rebind(owner: object, attributes: dict[str, Any]) -> None:
+    for name in vars(owner).keys() - attributes.keys():
+        delattr(owner, name)
+    vars(owner).update(attributes)

@@ -1,0 +1,1 @@
+"""What happens between epochs: shuffling, the rate, stopping, and L-BFGS."""
