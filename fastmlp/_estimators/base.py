@@ -64,16 +64,14 @@ class BaseMLP(Model):
         -------
         self
         """
-        self._check_parameters()
-        validation = None
+        fit, validation = Fit(self, self._settings(), incremental=False), None
         if X_val is not None or y_val is not None or sample_weight_val is not None:
             if X_val is None or y_val is None:
                 raise ValueError("Validation data needs both X_val and y_val.")
             if not self.early_stopping or self.solver == "lbfgs":
                 raise ValueError("X_val is used only with early_stopping=True and 'adam' or 'sgd'.")
             validation = X_val, y_val, sample_weight_val
-        given = X, y, sample_weight
-        reason = Fit(self, incremental=False).run(lambda fit: self._read(fit, given, validation))
+        reason = fit.run(lambda: self._read(fit, (X, y, sample_weight), validation))
         completed_schedule = reason == "max_iter" and self.learning_rate == "cosine"
         if reason in STOP_WARNINGS and not completed_schedule:
             warnings.warn(
@@ -97,31 +95,28 @@ class BaseMLP(Model):
         super().set_params(**params)
         # Training notices a new integer itself, but cannot tell one stream from another.
         is_stream = isinstance(self.random_state, np.random.RandomState | None)
-        if is_stream and self.random_state is not before and "_progress" in vars(self):
+        if is_stream and self.random_state is not before and "_progress" in self.__dict__:
             reseed(self)
         return self
 
     def _partial_fit(
         self, X: Data, y: Data, sample_weight: ArrayLike | None, classes: ArrayLike | None = None
     ) -> Self:
-        self._check_parameters()
+        fit = Fit(self, self._settings().one_epoch, incremental=True)
         if self.early_stopping:
             raise ValueError("partial_fit cannot stop early: set early_stopping=False.")
         if self.learning_rate == "cosine":
             raise ValueError("partial_fit cannot use learning_rate='cosine', which needs an end.")
-        given = X, y, sample_weight
-        Fit(self, incremental=True).run(lambda fit: self._read(fit, given, None, classes))
+        fit.run(lambda: self._read(fit, (X, y, sample_weight), None, classes))
         return self
 
     def _read(
         self, fit: Fit, given: Given, validation: Given | None, classes: ArrayLike | None = None
     ) -> Datasets:
-        """Check the caller's data. A new model learns its features and targets from it."""
+        """Check the data, from which a new model learns its shape. Training finds bad values."""
         matrix, y = read_pair(self, given, reset=fit.fresh)
         self._adapt(fit, matrix.dtype, y, classes)
         data, held = LocalDataset.of(self, given, matrix, y), None
-        if not fit.fresh:  # a new model has nothing to lose, and finds bad values as it trains
-            data.rows.check(self._dtype)
         if validation:
             held = LocalDataset.of(self, validation, *read_pair(self, validation))
             held.rows.check(self._dtype)
@@ -132,9 +127,9 @@ class BaseMLP(Model):
         if fit.fresh:
             inferred = np.float32 if X_dtype == np.float32 else np.float64
             self._dtype = np.dtype(inferred if self.dtype is None else self.dtype)
-        else:
+        elif "_dtype" not in self.__dict__:  # the weights were assigned by hand
             self._dtype = self._weights_dtype()
-        if fit.fresh or (classes is not None and "classes_" not in vars(self)):
+        if fit.fresh or (classes is not None and "classes_" not in self.__dict__):
             self._learn_targets(y, classes)
         else:
             self._check_continuation(y, incremental=fit.incremental)

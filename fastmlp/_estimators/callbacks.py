@@ -5,11 +5,12 @@ from typing import Any
 from fastmlp._estimators.datasets import Dataset
 from fastmlp._estimators.model import WEIGHTS, Model
 from fastmlp._training.progress import History
+from fastmlp._training.roles import Settings
 
 
 def has_callbacks(estimator: object) -> bool:
     """scikit-learn has no public way to ask. A test fails if this name goes."""
-    return "_skl_callbacks" in vars(estimator)
+    return "_skl_callbacks" in estimator.__dict__
 
 
 class Publisher:
@@ -19,7 +20,7 @@ class Publisher:
         self.model, self.history = model, history
 
     def publish(self) -> None:
-        self.model.__dict__.update(vars(self.history))
+        self.model.__dict__.update(self.history.__dict__)
 
     def begin_iteration(self) -> None:
         pass
@@ -34,9 +35,9 @@ class Publisher:
 class Reporter(Publisher):
     """One task for the fit, with a subtask for each epoch or L-BFGS iteration."""
 
-    def begin_fit(self, data: Dataset, iterations: int) -> None:
+    def begin_fit(self, data: Dataset, settings: Settings) -> None:
         self.publish()
-        weights = data.given("weights")
+        self.settings, weights = settings, data.given("weights")
         # Callables are evaluated only if a callback asks for their value.
         self.arguments = {
             "estimator": self.model,
@@ -45,7 +46,7 @@ class Reporter(Publisher):
             "metadata": {} if weights is None else {"sample_weight": weights},
             "reconstruction_attributes": self.weights_now,
         }
-        self.fit = self.model._init_callback_context(max_subtasks=iterations)
+        self.fit = self.model._init_callback_context(max_subtasks=settings.max_iter)
         self.fit.call_on_fit_task_begin(**self.arguments)
 
     def weights_now(self) -> dict[str, Any]:
@@ -56,6 +57,8 @@ class Reporter(Publisher):
     def begin_iteration(self) -> None:
         self.iteration = self.fit.subcontext(task_name="iteration")
         self.iteration.call_on_fit_task_begin(**self.arguments)
+        for name in ("learning_rate_init", "tol", "n_iter_no_change"):  # a callback may steer these
+            setattr(self.settings, name, getattr(self.model, name))
 
     def end_iteration(self) -> bool:
         self.publish()

@@ -1,7 +1,7 @@
 """The classifier: labels in, classes and probabilities out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
 from fastmlp._estimators.labels import as_indicators, encode, find_classes
-from fastmlp._estimators.parameters import RULES
+from fastmlp._estimators.parameters import settings_method
 from fastmlp._network import Rows, inference
-from fastmlp._network.rules import Check
 from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
@@ -84,7 +83,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         -------
         self
         """
-        known = vars(self).get("classes_")
+        known = self.__dict__.get("classes_")
         if known is None and classes is None:
             raise ValueError("The first call of partial_fit needs `classes`, all possible labels.")
         if not (
@@ -171,7 +170,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return inference.values(self._layers(), self._matrix(X), self.n_threads)
 
     def _is_multilabel(self) -> bool:
-        return vars(self).get("out_activation_") == "logistic" and self.n_outputs_ > 1
+        return self.__dict__.get("out_activation_") == "logistic" and self.n_outputs_ > 1
 
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
         if classes is not None:
@@ -234,5 +233,5 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return tags
 
 
-MLPClassifier._check_each = Check((field.name for field in fields(MLPClassifier)), RULES)
+MLPClassifier._settings = settings_method(MLPClassifier)
 docs.complete(MLPClassifier)

@@ -62,7 +62,7 @@ class LocalDataset(Examples):
 
     @classmethod
     def of(cls, model: Model, given: Given, matrix: Data, y: Array) -> Self:
-        is_named = "feature_names_in_" in vars(model) and hasattr(given[0], "columns")
+        is_named = "feature_names_in_" in model.__dict__ and hasattr(given[0], "columns")
         rows, targets, weights = Rows(matrix), model._encode(y), as_weights(given[2], len(y))
         return cls(rows, targets, weights, None, given[0] if is_named else matrix, y)
 
@@ -111,7 +111,7 @@ class LocalValidator:
     """Measures the model on a LocalDataset."""
 
     def __init__(self, model: Model, network: Network, data: LocalDataset) -> None:
-        self.model, self.data, self.engine = model, data, data.bind(network, len(data), 1)
+        self.model, self.data, self.engine = model, data, data.bind(network, len(data), len(data))
         self.targets, self.weights = data.given("targets"), data.given("weights")
         if model.scoring not in (None, "loss"):
             self.scorer = check_scoring(model, model.scoring)

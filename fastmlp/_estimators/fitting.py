@@ -2,9 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from numbers import Integral
-from operator import attrgetter
 
 import numpy as np
 from sklearn.callback import with_callbacks
@@ -24,32 +23,28 @@ from fastmlp._training.roles import AUTO_BATCH_SIZE, Settings
 
 Datasets = tuple[Dataset, Dataset | None]  # for training and for validation
 
-read_settings = attrgetter(*(field.name for field in fields(Settings)))
-
 
 class Fit:
     """One call. An error leaves the model as it was, and Ctrl-C keeps what has been gained."""
 
-    def __init__(self, model: Model, *, incremental: bool) -> None:
-        self.model, self.incremental = model, incremental
+    def __init__(self, model: Model, settings: Settings, *, incremental: bool) -> None:
+        self.model, self.settings, self.incremental = model, settings, incremental
         self.fresh = "coefs_" not in model.__dict__ or not (incremental or model.warm_start)
-        self.settings = Settings(*read_settings(model))
-        if incremental:
-            self.settings.max_iter = 1
         self.rollback = Rollback()
         self.observer: Publisher | None = None  # from the moment that the model is whole
 
-    def run(self, read: Callable[["Fit"], Datasets]) -> str:
+    def run(self, read: Callable[[], Datasets]) -> str:
         """Train on what `read` returns, and return why training stopped."""
         model = self.model
         self.rollback.keep_attributes(model)
         try:
-            data, held = read(self)
+            data, held = read()
             self.progress = start(model) if self.fresh else self.resume()
             self.network = model._network()
             if not (self.fresh or (self.incremental and self.is_one_step(data))):
                 self.back_up()
-            reason = self.train(*self.weigh_and_split(data, held))
+            data, held = self.weigh_and_split(data, held)
+            reason = self.train(data, held)
         except BaseException as error:
             if isinstance(error, Exception) or self.observer is None:
                 self.rollback.undo()
@@ -65,7 +60,7 @@ class Fit:
         """Apply the parameters to a fitted model, or refuse those that it cannot take."""
         model, state = self.model, self.model.__dict__
         model._check_outputs()
-        sizes = [len(intercept) for intercept in model.intercepts_[:-1]]
+        sizes = [*map(len, model.intercepts_[:-1])]
         if sizes != hidden_sizes(model.hidden_layer_sizes):
             raise ValueError(
                 f"hidden_layer_sizes={model.hidden_layer_sizes} does not match the sizes in "
@@ -124,6 +119,7 @@ class Fit:
         else:
             self.progress.stale_epochs = self.progress.rate_cuts = 0
         if has_callbacks(model):  # their context takes longer to set up than a small partial_fit
+            self.settings = replace(self.settings)
             self.observer = Reporter(model, history)
             reason: str = solve_with_callbacks(model, self, data, held, self.observer)
         else:
@@ -147,7 +143,7 @@ class Fit:
 def solve_with_callbacks(
     model: Model, fit: Fit, data: Dataset, held: Dataset | None, reporter: Reporter
 ) -> str:
-    reporter.begin_fit(data, fit.settings.max_iter)
+    reporter.begin_fit(data, fit.settings)
     reason = fit.solve(data, held, reporter)
     reporter.end_fit()
     return reason

@@ -87,13 +87,16 @@ def encode(labels: Array, classes: Array) -> Array:
         except KeyError as error:
             unknown = error.args[0]
     else:
-        span = small_span(labels)
-        if span is None:
+        if (span := small_span(labels)) is None:
             codes = classes.searchsorted(labels)
         else:
             codes = classes.searchsorted(np.arange(span)).take(labels)
-        wrong = classes.take(codes, mode="clip") != labels
-        if not np.count_nonzero(wrong):
+        found = classes.take(codes, mode="clip")
+        # On a mini-batch, comparing bytes is far quicker.
+        is_small = labels.size < 1000 and found.dtype is labels.dtype
+        if (is_small and found.tobytes() == labels.tobytes()) or not (
+            wrong := found != labels
+        ).any():
             return codes.astype(np.int32)
         unknown = labels[wrong][0].item()
     raise ValueError(f"y has the label {unknown!r}, which is not among the classes {classes}.")

@@ -3,7 +3,6 @@
 import copy
 from abc import abstractmethod
 from dataclasses import fields
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastmlp._estimators.parameters import Parameters
 from fastmlp._network import Layers, Network, Rows
 from fastmlp._network.arrays import READABLE_DTYPES, as_matrix, is_readable, realigned
-from fastmlp._network.network import LOSS_FOR_OUTPUT, SETTINGS
+from fastmlp._network.network import LOSS_FOR_OUTPUT
 from fastmlp._network.parameters import KINDS
 from fastmlp._storage.stored import Saved, refuse_unknown
 from fastmlp._training.progress import History, Progress
@@ -36,8 +35,6 @@ class Shape:
 
 WEIGHTS = tuple(f"{kind.name}_" for kind in KINDS)
 ATTRIBUTES = (*WEIGHTS, *Shape.__annotations__, *History.__annotations__)
-
-read_network_settings = attrgetter(*SETTINGS)
 
 
 class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
@@ -109,11 +106,13 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
 
     def _network(self) -> Network:
         """Return a Network on the model's own lists of arrays."""
-        network, state = Network.__new__(Network), self.__dict__
-        network.__dict__ = dict(zip(SETTINGS, read_network_settings(self), strict=False))
-        for kind, attribute in zip(KINDS, WEIGHTS, strict=False):
-            setattr(network, kind.name, state.get(attribute, []))
-        network.dtype = self._weights_dtype()
+        network = Network.__new__(Network)  # its constructor would draw weights
+        network.coefs, network.intercepts = self.coefs_, self.intercepts_
+        network.slopes, network.dtype = self.__dict__.get("slopes_", []), self._weights_dtype()
+        network.activation, network.loss = self.activation, self.loss
+        network.alpha, network.l1_alpha, network.dropout = self.alpha, self.l1_alpha, self.dropout
+        network.label_smoothing, network.quantile = self.label_smoothing, self.quantile
+        network.huber_delta, network.n_threads = self.huber_delta, self.n_threads
         if self.loss == "log_loss":
             network.loss = LOSS_FOR_OUTPUT[self.out_activation_]
         return network

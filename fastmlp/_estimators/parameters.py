@@ -1,8 +1,8 @@
 """The estimators' parameters, and their checks: each alone and then together."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from fastmlp._network import rules
-from fastmlp._network.rules import COUNT, Check, ParameterError, Rule, either, one_of
+from fastmlp._network.rules import COUNT, ParameterError, Rule, checker, either, one_of
+from fastmlp._training.roles import Settings
 from fastmlp._typing import Init, Seed
 
 
@@ -97,25 +98,34 @@ class Parameters(OwnParameters):
     init: Init = "glorot"
     scoring: Any = None
 
-    _check_each: ClassVar[Check]
+    _settings: ClassVar[Callable[[Any], Settings]]  # raises if a parameter is wrong
 
-    def _check_parameters(self) -> None:
-        """Also refuse what would be ignored. scikit-learn's own parameters keep its leniency."""
-        self._check_each(self)
-        if self.solver == "lbfgs":
-            for setting, is_set in (
-                ("dropout", self.dropout),
-                ("weight_decay", self.weight_decay),
-                ("learning_rate='cosine'", self.learning_rate == "cosine"),
-                ("scoring", self.scoring is not None),
-            ):
-                if is_set:
-                    raise ParameterError(f"{setting} needs solver='adam' or 'sgd', not 'lbfgs'.")
-        if self.scoring is not None and not self.early_stopping:
-            raise ParameterError("scoring is used only with early_stopping=True.")
-        if self.dropout and not hidden_sizes(self.hidden_layer_sizes):
-            raise ParameterError("dropout needs a hidden layer.")
-        if self.quantile != 0.5 and self.loss != "quantile":
-            raise ParameterError("quantile is used only with loss='quantile'.")
-        if self.huber_delta != 1 and self.loss != "huber":
-            raise ParameterError("huber_delta is used only with loss='huber'.")
+
+def settings_method(cls: type[Parameters]) -> Callable[[Any], Settings]:
+    return checker((field.name for field in fields(cls)), RULES, settings_of)
+
+
+def settings_of(model: Parameters) -> Settings:
+    check_combination(model)
+    return Settings(*(getattr(model, field.name) for field in fields(Settings)))
+
+
+def check_combination(model: Parameters) -> None:
+    """Refuse what would otherwise be ignored. scikit-learn's own parameters keep its leniency."""
+    if model.solver == "lbfgs":
+        for setting, is_set in (
+            ("dropout", model.dropout),
+            ("weight_decay", model.weight_decay),
+            ("learning_rate='cosine'", model.learning_rate == "cosine"),
+            ("scoring", model.scoring is not None),
+        ):
+            if is_set:
+                raise ParameterError(f"{setting} needs solver='adam' or 'sgd', not 'lbfgs'.")
+    if model.scoring is not None and not model.early_stopping:
+        raise ParameterError("scoring is used only with early_stopping=True.")
+    if model.dropout and not hidden_sizes(model.hidden_layer_sizes):
+        raise ParameterError("dropout needs a hidden layer.")
+    if model.quantile != 0.5 and model.loss != "quantile":
+        raise ParameterError("quantile is used only with loss='quantile'.")
+    if model.huber_delta != 1 and model.loss != "huber":
+        raise ParameterError("huber_delta is used only with loss='huber'.")

@@ -1,7 +1,7 @@
 """The regressor: one or several numeric targets."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -11,11 +11,10 @@ from sklearn.utils.metaestimators import available_if
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
-from fastmlp._estimators.parameters import RULES
+from fastmlp._estimators.parameters import settings_method
 from fastmlp._network import Rows, inference
 from fastmlp._network.arrays import as_finite
 from fastmlp._network.network import check_targets
-from fastmlp._network.rules import Check
 from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
@@ -126,5 +125,5 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         return np.asarray(slopes * one_column(outputs, output, self.n_outputs_))
 
 
-MLPRegressor._check_each = Check((field.name for field in fields(MLPRegressor)), RULES)
+MLPRegressor._settings = settings_method(MLPRegressor)
 docs.complete(MLPRegressor)

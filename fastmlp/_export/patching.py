@@ -17,6 +17,7 @@ def patch_sklearn() -> None:
 
     Examples
     --------
+    >>> import fastmlp
     >>> patch_sklearn()
     >>> from sklearn.neural_network import MLPClassifier
     >>> MLPClassifier is fastmlp.MLPClassifier
@@ -32,6 +33,7 @@ def unpatch_sklearn() -> None:
 
     Examples
     --------
+    >>> import fastmlp
     >>> unpatch_sklearn()
     >>> from sklearn.neural_network import MLPClassifier
     >>> MLPClassifier is fastmlp.MLPClassifier

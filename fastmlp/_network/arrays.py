@@ -72,7 +72,7 @@ def as_finite(values: ArrayLike, dtype: DTypeLike, name: str) -> Array:
                 array = array.astype(dtype, order="C")
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
-    if not np.isfinite(array).all():
+    if 0 in np.isfinite(array).tobytes():  # on a mini-batch, far quicker than all()
         raise ValueError(f"{name} contains NaN, infinity or a value too large for {array.dtype}.")
     return array
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastmlp._network.arrays import as_finite, as_matrix, as_weights, realigned
 from fastmlp._network.optimizers import Optimizer
 from fastmlp._network.parameters import KINDS, Gradients, initial_parameters
 from fastmlp._network.rollback import Rollback
-from fastmlp._network.rules import SEED, Check
+from fastmlp._network.rules import SEED, checker
 from fastmlp._storage.stored import Pickled, public
 from fastmlp._typing import Array, Data, Init, Seed, State
 
@@ -34,7 +35,7 @@ OUTPUT_FOR_LOSS = {
 }
 LOSS_FOR_OUTPUT = {output: loss for loss, output in OUTPUT_FOR_LOSS.items()}
 
-check_settings = Check(SETTINGS)
+check_settings = checker(SETTINGS)
 read_parameters = operator.attrgetter(*(kind.name for kind in KINDS))
 
 
@@ -293,7 +294,7 @@ class Network(Pickled):
         """
         optimizer.check()
         layers = self._layers(writable=True)
-        arrays = [array for group in read_parameters(Gradients(*gradients)) for array in group]
+        arrays = [*chain(*read_parameters(Gradients(*gradients)))]
         shapes, expected = list(map(np.shape, arrays)), [w.shape for w in self._arrays()]
         if shapes != expected:
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
@@ -363,7 +364,7 @@ class Network(Pickled):
 
     def _arrays(self) -> list[Array]:
         """All weight arrays, in the order of flat gradients and moments."""
-        return [array for group in read_parameters(self) for array in group]
+        return [*chain(*read_parameters(self))]
 
     def _unflatten(self, flat: Array) -> Gradients:
         """Return views of a flat array, shaped like the weights."""

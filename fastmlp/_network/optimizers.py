@@ -1,12 +1,13 @@
 """The optimisers' settings and state. Their arithmetic is in the kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fastmlp._network.arrays import aligned_empty
-from fastmlp._network.rules import Check
+from fastmlp._network.rules import checker
 from fastmlp._storage.stored import Pickled, public
 from fastmlp._typing import Array, FloatType, State
 
@@ -22,15 +23,16 @@ class Optimizer(Pickled):
     moments: tuple[Array, ...] = field(default=(), init=False, repr=False)
 
     solver: ClassVar[str]
+    rule: ClassVar[Any]  # the engine's name for the update
     _moment_names: ClassVar[tuple[str, ...]]
-    _check: ClassVar[Check]
+    _check: ClassVar[Callable[[Any], object]]
 
     def __post_init__(self) -> None:
         self.check()
 
     def check(self) -> None:
         """Raise ValueError if a setting is out of range."""
-        self._check(self)
+        self._check()
 
     def reset(self) -> None:
         """Forget the moments and the step count."""
@@ -38,9 +40,9 @@ class Optimizer(Pickled):
 
     def moments_for(self, size: int, dtype: FloatType) -> tuple[Array, ...]:
         """Return the moments for the engine to update, creating them at the first step."""
-        count = 0 if self.rule == "sgd" else len(self._moment_names)
-        if len(self.moments) != count:
-            self.moments = tuple(aligned_empty((size,), dtype) for _ in range(count))
+        names = () if self.rule == "sgd" else self._moment_names
+        if len(self.moments) != len(names):
+            self.moments = tuple(aligned_empty((size,), dtype) for _ in names)
             for moment in self.moments:
                 moment.fill(0)
         elif self.moments and self.moments[0].size != size:
@@ -48,11 +50,6 @@ class Optimizer(Pickled):
         elif self.moments and not self.moments[0].flags.writeable:  # memory-mapped by joblib
             self.moments = tuple(map(np.array, self.moments))
         return self.moments
-
-    @property
-    def rule(self) -> str:
-        """The engine's name for the update."""
-        return self.solver
 
     def _memory(self) -> State:
         moments = dict(zip(self._moment_names, self.moments, strict=False))
@@ -97,11 +94,10 @@ class SGD(Optimizer):
     nesterov: bool = True
 
     solver, _moment_names = "sgd", ("velocity",)
-    _check = Check(["learning_rate", "weight_decay", "momentum"])
+    _check = checker(["learning_rate", "weight_decay", "momentum"])
 
     @property
     def rule(self) -> str:
-        """The engine's name for the update."""
         return ("nesterov" if self.nesterov else "momentum") if self.momentum else "sgd"
 
 
@@ -130,8 +126,8 @@ class Adam(Optimizer):
     beta_2: float = 0.999
     epsilon: float = 1e-8
 
-    solver, _moment_names = "adam", ("mean", "mean_square")
-    _check = Check(["learning_rate", "weight_decay", "beta_1", "beta_2", "epsilon"])
+    solver, rule, _moment_names = "adam", "adam", ("mean", "mean_square")
+    _check = checker(["learning_rate", "weight_decay", "beta_1", "beta_2", "epsilon"])
 
 
 SOLVERS = {cls.solver: cls for cls in (SGD, Adam)}

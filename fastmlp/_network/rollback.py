@@ -17,7 +17,7 @@ class Rollback:
 
     def keep_attributes(self, owner: object) -> None:
         """Note which objects the owner's attributes refer to, but not what is inside those."""
-        self.entries.append((rebind, owner, vars(owner).copy()))
+        self.entries.append((rebind, owner, owner.__dict__.copy()))
 
     def keep_length(self, items: list[Any]) -> None:
         self.entries.append((operator.delitem, items, slice(len(items), None)))
@@ -35,6 +35,6 @@ class Rollback:
 
 
 def rebind(owner: object, attributes: dict[str, Any]) -> None:
-    for name in vars(owner).keys() - attributes.keys():
+    for name in owner.__dict__.keys() - attributes.keys():
         delattr(owner, name)
-    vars(owner).update(attributes)
+    owner.__dict__.update(attributes)

@@ -73,21 +73,26 @@ RULES = {
 }
 
 
-class Check:
-    """Checks the named attributes of an object, skipping the values that passed the last time.
+def checker(
+    names: Iterable[str], rules: Mapping[str, Rule] = RULES, conclude: Callable[[Any], Any] = id
+) -> Callable[[Any], Any]:
+    """Return a function that checks an object's named attributes, then returns conclude(object).
 
-    A full check takes longer than a small training step.
+    A full check takes longer than a small step, so values that passed last time are skipped.
     """
+    chosen = {name: rules[name] for name in names}
+    read = operator.attrgetter(*chosen)
+    last: tuple[tuple[object, ...], Any] = (object(),) * len(chosen), None
 
-    def __init__(self, names: Iterable[str], rules: Mapping[str, Rule] = RULES) -> None:
-        self.rules = {name: rules[name] for name in names}
-        self.read = operator.attrgetter(*self.rules)
-        self.passed: tuple[object, ...] = (object(),) * len(self.rules)
-
-    def __call__(self, owner: object) -> None:
-        values, passed = self.read(owner), self.passed
+    def check(owner: object) -> Any:
+        nonlocal last
+        values, (passed, conclusion) = read(owner), last
         if any(map(operator.is_not, values, passed)):
-            for (name, rule), value, known in zip(self.rules.items(), values, passed, strict=True):
+            for (name, rule), value, known in zip(chosen.items(), values, passed, strict=True):
                 if value is not known:
                     rule.check(name, value)
-            self.passed = values
+            conclusion = conclude(owner)
+            last = values, conclusion
+        return conclusion
+
+    return check

@@ -1,6 +1,7 @@
 """Training with SGD or Adam: the rate, early stopping and patience."""
 
 import math
+from operator import attrgetter
 
 from fastmlp._network import DivergenceError, Network
 from fastmlp._network.optimizers import SGD, Adam, Optimizer
@@ -10,6 +11,8 @@ from fastmlp._typing import Array
 
 ADAPTIVE_CUT = 5
 ADAPTIVE_FLOOR = 1e-6
+
+size_of = attrgetter("size")
 
 
 def optimizer_for(settings: Settings, progress: Progress, network: Network) -> Optimizer:
@@ -23,7 +26,7 @@ def optimizer_for(settings: Settings, progress: Progress, network: Network) -> O
         optimizer.beta_1, optimizer.beta_2 = settings.beta_1, settings.beta_2
         optimizer.epsilon = settings.epsilon
     optimizer.weight_decay = settings.weight_decay
-    if optimizer.moments and optimizer.moments[0].size != sum([w.size for w in network._arrays()]):
+    if optimizer.moments and optimizer.moments[0].size != sum(map(size_of, network._arrays())):
         optimizer.reset()  # the user has pruned or added units
     progress.optimizer, progress.curvature = optimizer, None
     return optimizer

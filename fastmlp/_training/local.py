@@ -24,12 +24,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.targets if self.order is None else self.order)
 
-    def bind(self, network: Network, batch_rows: int, epochs: int) -> EngineTrainer:
+    def bind(self, network: Network, batch_rows: int, total_rows: int) -> EngineTrainer:
         # scikit-learn reports the squared error's mean over outputs, but descends on its sum.
         scale = 1 / self.targets.shape[1] if network.loss == "squared_error" else 1
         return network._bind(
             network._layers(writable=True), self.rows, self.targets, self.weights, batch_rows,
-            len(self) * epochs, scale,
+            total_rows, scale,
         )  # fmt: skip
 
 
@@ -39,7 +39,7 @@ class LocalTrainer:
     def __init__(self, network: Network, examples: Examples, settings: Settings) -> None:
         self.network, self.n_rows, self.settings = network, len(examples), settings
         batch_rows = settings.batch_rows(self.n_rows)
-        self.engine = examples.bind(network, batch_rows, settings.max_iter)
+        self.engine = examples.bind(network, batch_rows, self.n_rows * settings.max_iter)
         self.steps = -(-self.n_rows // batch_rows)
         # Order means nothing within a single batch, except to dropout.
         self.reorders = settings.shuffle and (self.steps > 1 or network.dropout > 0)

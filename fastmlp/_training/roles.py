@@ -1,7 +1,8 @@
 """What training is given. The data may be anywhere, as only a trainer or a validator touches it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 from fastmlp._network import Network
@@ -14,7 +15,7 @@ AUTO_BATCH_SIZE = 200
 
 @dataclass
 class Settings:
-    """How to train, in the terms of the estimators' parameters."""
+    """How to train, in the terms of the estimators' parameters. Calls share one instance."""
 
     solver: str
     max_iter: int
@@ -34,11 +35,15 @@ class Settings:
     max_fun: int
     verbose: bool
 
+    @cached_property
+    def one_epoch(self) -> "Settings":
+        return replace(self, max_iter=1)
+
     def batch_rows(self, n_rows: int) -> int:
         if self.solver == "lbfgs":
             return n_rows
         if isinstance(self.batch_size, str):
-            return min(AUTO_BATCH_SIZE, n_rows)
+            return n_rows if n_rows < AUTO_BATCH_SIZE else AUTO_BATCH_SIZE
         if self.batch_size > n_rows:
             message = f"batch_size={self.batch_size} exceeds the {n_rows} training rows: using all."
             warnings.warn(message, stacklevel=2)
