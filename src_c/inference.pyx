@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
+from libc.math cimport isinf
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -14,7 +15,7 @@ from fastmlp._engine.kernels cimport (
 )
 from fastmlp._engine.layers cimport Layers, Net, width_at
 from fastmlp._engine.passes cimport Pass, Task, all_units, block_of, forward, load_rows
-from fastmlp._engine.rows cimport Matrix, Rows, raise_fault, row_numbers
+from fastmlp._engine.rows cimport NON_FINITE_OUTPUT, Matrix, Rows, raise_fault, row_numbers
 from fastmlp._engine.workspace cimport (
     MAX_CHUNK_BYTES, Batch, Level, Needs, Scratch, Workspace, rows_that_fit,
 )
@@ -44,11 +45,14 @@ cdef struct Job:
     Py_ssize_t out_stride  # bytes
 
 
-cdef void write_results(
+cdef bint write_results(
     const Job* job, fm_block block, Py_ssize_t* codes, char* out
 ) noexcept nogil:
+    """Turn the block into results and write them, unless they would rest on an overflow."""
     cdef const fm_kernels* kernels = job.p.net.backend.kernels
     cdef Py_ssize_t i
+    if isinf(kernels.peak(block)):
+        return False
     if job.mirror:
         kernels.mirror(block)
         block.cols = 2
@@ -56,12 +60,15 @@ cdef void write_results(
         kernels.argmax(block, <Py_ssize_t*>out if job.labels == NULL else codes)
         for i in range(0 if job.labels == NULL else block.rows):
             memcpy(out + i * job.out_stride, job.labels + codes[i] * job.out_stride, job.out_stride)
-        return
+        return True
     if job.softmax:
         kernels.softmax(block)
     elif job.function.kind != FM_IDENTITY:
         kernels.activate(block, &job.function)
+        if isinf(kernels.peak(block)):
+            return False
     kernels.unpad(block, out)
+    return True
 
 
 cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -77,10 +84,11 @@ cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept no
         return
     for layer in range(job.level):
         forward(&job.p, task, layer, all_units(&task.batch.levels[layer + 1]))
-    write_results(
+    if not write_results(
         job, block_of(job.p.net, last, last.values, task, all_units(last)), task.scratch.rows,
         job.out + position * job.out_stride,
-    )
+    ):
+        task.scratch.fault = NON_FINITE_OUTPUT
 
 
 cdef int run_chunks(Job* job, Workspace workspace, Py_ssize_t between_signal_checks) except -1:

@@ -18,6 +18,7 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef enum fm_loss_kind:
         FM_SOFTMAX_CROSS_ENTROPY
+        FM_QUANTILE
         FM_EXTERNAL
 
     ctypedef enum fm_source_type:
@@ -66,7 +67,8 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct fm_loss:
         fm_loss_kind kind
-        double smoothing, quantile, huber_delta
+        double smoothing, huber_delta
+        const void* quantiles
 
     ctypedef struct fm_update:
         fm_rule rule
@@ -108,6 +110,7 @@ cdef extern from "kernels/kernels.h" nogil:
         double (*update_by_product)(
             const fm_update*, fm_parameters, const fm_product*) noexcept nogil
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
+        double (*peak)(fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil
         void (*add)(fm_block, fm_block, fm_block) noexcept nogil

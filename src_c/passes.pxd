@@ -12,6 +12,7 @@ cdef struct Pass:
     const Py_ssize_t* order  # the row at each position; NULL for rows in order
     const int32_t* labels  # (rows,) for softmax
     fm_source targets  # (rows, outputs) for the other losses
+    bint nan_is_missing  # among those targets; otherwise it is a fault
     const double* weights  # (rows,) or NULL
     fm_loss loss
     double dropout

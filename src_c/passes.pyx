@@ -156,7 +156,10 @@ cdef bint apply_loss(const Pass* p, Task task) noexcept nogil:
                 return fail(task, BAD_TARGET)
         kernels.softmax_loss(logits, &p.loss, labels, weights, losses)
         return True
-    if not kernels.gather(p.targets, rows, fm_block(targets, task.rows, level.width, level.width)):
+    if not (
+        kernels.gather(p.targets, rows, fm_block(targets, task.rows, level.width, level.width))
+        or p.nan_is_missing
+    ):
         return fail(task, BAD_TARGET)
     kernels.pointwise_loss(logits, &p.loss, targets, weights, losses)
     return True

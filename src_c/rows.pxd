@@ -11,6 +11,7 @@ cdef enum Fault:
     BAD_SPARSE_INDEX
     BAD_ROW_NUMBER
     BAD_TARGET
+    NON_FINITE_OUTPUT
 
 cdef struct Indices:
     const void* data

@@ -224,4 +224,10 @@ cdef int raise_fault(Fault fault, Py_ssize_t itemsize) except -1:
         raise ValueError("order holds a row number that X does not have.")
     if fault == BAD_TARGET:
         raise ValueError("y holds a class code out of range, or a value that is not finite.")
+    if fault == NON_FINITE_OUTPUT:
+        raise ValueError(
+            f"The network's outputs overflow float{8 * itemsize} or are NaN for some rows of X. "
+            "Look for huge values in X, such as those that stand in for infinity, and for weights "
+            "that are huge or not finite."
+        )
     return 0

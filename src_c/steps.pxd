@@ -11,6 +11,11 @@ from fastmlp._engine.workspace cimport Batch, Scratch, Workspace
 cdef struct Totals:
     double loss, weight  # summed over rows
 
+cdef enum Outcome:
+    FAILED = -1  # with a Python exception
+    DONE
+    DECLINED
+
 # All that the tasks of the running phase read and write.
 cdef struct Work:
     Pass p
@@ -20,6 +25,7 @@ cdef struct Work:
     Grid grid
     Py_ssize_t position, rows  # of the chunk, or with shards of the whole batch
     bint is_first_chunk, is_last_chunk
+    Py_ssize_t first_chunk, stop_chunk  # of each shard, in this round
 
     Py_ssize_t shards, chunk_rows
     Batch* batches
@@ -43,6 +49,8 @@ cdef class Stepper:
     cdef Pace pace
     cdef int threads
     cdef double alpha, l1_alpha
+    cdef bint only_if_safe  # whether to decline a step that might overflow
+    cdef bint is_long  # whether a step needs signal checks of its own
     cdef uint64_t saved_mode
     cdef int64_t last_signal_check
 
@@ -52,6 +60,7 @@ cdef class Stepper:
     cdef void stop(self) noexcept
     cdef int allow_interrupt(self) except -1 nogil
     cdef int run_phase(self, const Phase* phase, int threads) except -1 nogil
+    cdef int run_shards(self, const Phase* phase, int threads) except -1 nogil
     cdef int run_passes(self, int threads, Totals* totals) except -1 nogil
-    cdef int step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
-                  double* penalty) except -1 nogil
+    cdef Outcome step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
+                      double* penalty) except FAILED nogil

@@ -4,8 +4,8 @@ from libc.math cimport isfinite
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport (
-    TaskFunction, ceil_div, check_signals, enter, leave, nanoseconds, run, threads_for_call,
-    threads_for_phase,
+    NS_BETWEEN_SIGNAL_CHECKS, TaskFunction, ceil_div, check_signals, enter, leave, nanoseconds, run,
+    threads_for_call, threads_for_phase,
 )
 from fastmlp._engine.gradients cimport apply_step, step_on_batch, sum_gradient
 from fastmlp._engine.kernels cimport FM_EXTERNAL, FM_PAD_BYTES, fm_block
@@ -17,6 +17,7 @@ from fastmlp._engine.plan cimport (
     BACKWARD, BY_BLOCKS, BY_SHARDS, FORWARD, FORWARD_SLAB, GATHER, LOSS, Operation,
 )
 from fastmlp._engine.rows cimport Matrix, raise_fault, transpose
+from fastmlp._engine.safety cimport is_safe
 from fastmlp._engine.team cimport record_step, start_pace
 from fastmlp._engine.workspace cimport Level, Needs
 
@@ -90,8 +91,8 @@ cdef void run_shard(void* context, Py_ssize_t shard, int thread) noexcept nogil:
         Py_ssize_t rows = work.rows * (shard + 1) // work.shards - first
         Py_ssize_t chunks = ceil_div(rows, work.chunk_rows)
         Task task = Task(&work.batches[thread], &work.scratch[thread], 0, 0, 0)
-        Totals totals = Totals(0, 0)
-    for chunk in range(chunks):
+        Totals totals = work.shard_totals[shard] if work.first_chunk else Totals(0, 0)
+    for chunk in range(work.first_chunk, min(work.stop_chunk, chunks)):
         task.position = work.position + first + rows * chunk // chunks
         task.rows = rows * (chunk + 1) // chunks - rows * chunk // chunks
         if not run_operations(work, task, 0):
@@ -152,6 +153,7 @@ cdef class Stepper:
         self.layers, self.rows, self.step_plan = layers, rows, plan
         self.threads = threads_for_call(n_threads, step_ns * total_rows / batch_rows)
         self.threads, self.pace = threads_for_phase(self.threads, step_ns), start_pace(step_ns)
+        self.is_long = step_ns > NS_BETWEEN_SIGNAL_CHECKS / 100
         plan.build(layers, kinds, matrix, batch_rows, work.p.loss.kind == FM_EXTERNAL)
         work.p.net, work.p.matrix = net, matrix
         work.shards, work.chunk_rows = plan.shards, plan.chunk_rows
@@ -195,11 +197,24 @@ cdef class Stepper:
             function = run_shard
         elif phase.cut == BY_BLOCKS:
             function = run_block
+        if self.is_long:
+            self.allow_interrupt()
         work.phase, work.grid = phase, self.step_plan.grid(phase, work.rows, threads)
         self.pace.helped |= run(function, work, work.grid.tasks, work.grid.threads)
         if phase.cut != BY_BLOCKS and self.workspace.fault():
             with gil:
                 raise_fault(self.workspace.fault(), work.p.net.itemsize)
+        return 0
+
+    cdef int run_shards(self, const Phase* phase, int threads) except -1 nogil:
+        """Run the shards in rounds of some chunks each, short enough to let Ctrl-C through."""
+        cdef Work* work = &self.work
+        cdef double chunk_ns = 2 * phase.row_ns * work.chunk_rows * ceil_div(work.shards, threads)
+        cdef Py_ssize_t chunks = 1 + <Py_ssize_t>(NS_BETWEEN_SIGNAL_CHECKS / 2 / chunk_ns)
+        work.stop_chunk = 0
+        while work.stop_chunk * work.chunk_rows * work.shards < work.rows:
+            work.first_chunk, work.stop_chunk = work.stop_chunk, work.stop_chunk + chunks
+            self.run_phase(phase, threads)
         return 0
 
     cdef int run_passes(self, int threads, Totals* totals) except -1 nogil:
@@ -208,7 +223,9 @@ cdef class Stepper:
         cdef Py_ssize_t i
         for i in range(self.step_plan.phase_count - 1):
             phase = &self.step_plan.phases[i]
-            if self.work.with_backward or phase.operations.action < BACKWARD:
+            if phase.cut == BY_SHARDS:
+                self.run_shards(phase, threads)
+            elif self.work.with_backward or phase.operations.action < BACKWARD:
                 self.run_phase(phase, threads)
         if self.step_plan.shards == 1:
             add_rows(totals, self.work.batches, self.work.rows)
@@ -218,8 +235,8 @@ cdef class Stepper:
             totals.weight += self.work.shard_totals[i].weight
         return 0
 
-    cdef int step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
-                  double* penalty) except -1 nogil:
+    cdef Outcome step(self, Py_ssize_t position, Py_ssize_t rows, Totals* totals,
+                      double* penalty) except FAILED nogil:
         """Apply `work.step` for the rows from `position`, or raise if their data is unsound.
 
         A step changes nothing if its loss is not finite or its rows have no weight.
@@ -240,14 +257,16 @@ cdef class Stepper:
                 continue
             if work.is_last_chunk:
                 if totals.weight == 0 or not isfinite(totals.loss):
-                    return 0
+                    return DONE
                 if work.p.loss.kind != FM_EXTERNAL:  # the caller's own gradient is not averaged
                     work.step.update.scale = 1 / totals.weight
                 work.step.update.l2 = self.alpha / totals.weight
                 work.step.update.l1 = self.l1_alpha / totals.weight
+                if self.only_if_safe and not is_safe(work.p.net, &work.step, work.batches, rows):
+                    return DECLINED
             self.run_phase(&self.step_plan.phases[self.step_plan.phase_count - 1], threads)
         for i in range(self.step_plan.blocks.count if work.with_backward else 0):
             penalty[0] += work.penalties[i]
         if self.threads > 1:
             record_step(&self.pace, nanoseconds() - started, rows)
-        return 0
+        return DONE

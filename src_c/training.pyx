@@ -8,13 +8,15 @@ from libc.string cimport memset
 from fastmlp._engine.fastmlp_threads cimport NS_BETWEEN_SIGNAL_CHECKS, enter, leave, linger
 from fastmlp._engine.gradients cimport WHOLE_ARRAYS, Block, Blocks, Step, apply_step
 from fastmlp._engine.kernels cimport (
-    FM_ADAM, FM_EXTERNAL, FM_KEEP_GRADIENT, FM_MOMENTUM, FM_NESTEROV, FM_SGD,
+    FM_ADAM, FM_EXTERNAL, FM_KEEP_GRADIENT, FM_MOMENTUM, FM_NESTEROV, FM_QUANTILE, FM_SGD,
     FM_SOFTMAX_CROSS_ENTROPY, fm_block, loss_code,
 )
 from fastmlp._engine.layers cimport Layers, width_at
 from fastmlp._engine.passes cimport Pass
 from fastmlp._engine.rows cimport Rows, row_numbers, source_of
-from fastmlp._engine.steps cimport Stepper, Totals
+from fastmlp._engine.steps cimport DECLINED, Stepper, Totals
+
+import numpy as np
 
 from fastmlp._engine.blas import serial_blas
 from fastmlp._engine.rows import is_readable
@@ -152,7 +154,7 @@ cdef class Session(Stepper):
 
     cdef void end(self) noexcept:
         self.stop()
-        self.busy = False
+        self.busy = self.only_if_safe = False
 
     cdef double mean_loss(self, Totals totals, double penalty) noexcept nogil:
         return 0 if totals.weight == 0 else self.loss_scale * totals.loss / totals.weight + penalty
@@ -201,7 +203,7 @@ cdef class Trainer(Session):
     that will pass, to judge whether threads are worth waking.
     """
 
-    cdef object weights
+    cdef object weights, quantiles
 
     def __cinit__(
         self, Layers layers not None, tuple kinds not None, Rows rows not None, targets, weights,
@@ -213,7 +215,11 @@ cdef class Trainer(Session):
         self.alpha, self.l1_alpha = objective.alpha, objective.l1_alpha
         self.dropout = p.dropout = objective.dropout
         p.loss.kind, p.loss.smoothing = loss_code(objective.loss), objective.label_smoothing
-        p.loss.quantile, p.loss.huber_delta = objective.quantile, objective.huber_delta
+        p.loss.huber_delta, p.nan_is_missing = objective.huber_delta, nan_is_missing
+        if p.loss.kind == FM_QUANTILE:
+            self.quantiles = np.empty(width_at(&layers.net, layers.net.depth), layers.dtype)
+            self.quantiles[:] = objective.quantile
+            p.loss.quantiles = cnp.PyArray_DATA(self.quantiles)
         self.bind_targets(layers, rows, targets)
         if weights is not None:
             p.weights = <double*>vector_data(
@@ -233,6 +239,20 @@ cdef class Trainer(Session):
         With `annealed_steps`, the rate follows half a cosine over that many steps, of which
         `annealed_before` came before this epoch. Dropout needs a `seed`.
         """
+        return self.train(optimizer, order, seed, annealed_before, annealed_steps, False)
+
+    def safe_step(self, optimizer, order=None, seed=None):
+        """Like `epoch`, but only for a single step whose update provably cannot overflow.
+
+        So a NaN means that nothing has changed, and so does None, which declines the step.
+        """
+        cdef Py_ssize_t rows = self.rows.matrix.rows if order is None else len(order)
+        if self.step_plan.shards > 1 or rows > self.step_plan.chunk_rows:
+            return None
+        return self.train(optimizer, order, seed, 0, 0, True)
+
+    cdef object train(self, optimizer, order, seed, int64_t annealed_before, int64_t annealed_steps,
+                      bint only_if_safe):
         cdef:
             Updater updater = Updater.__new__(Updater, optimizer, self.layers)
             Py_ssize_t count, position = 0, rows = self.begin(order, seed, True)
@@ -240,6 +260,7 @@ cdef class Trainer(Session):
             int64_t step = 0
             double penalty, loss = 0, annealing = 1
             Totals totals
+        self.only_if_safe = only_if_safe
         try:
             with nogil:
                 while position < rows and isfinite(loss):
@@ -251,18 +272,17 @@ cdef class Trainer(Session):
                         )
                     self.work.step = updater.next_step(annealing)
                     self.work.p.dropout_key = key + <uint32_t>step * <uint32_t>0x2545F491
-                    self.step(position, count, &totals, &penalty)
+                    if self.step(position, count, &totals, &penalty) == DECLINED:
+                        break
                     loss += count * self.mean_loss(totals, penalty)
                     updater.steps += totals.weight != 0 and isfinite(totals.loss)
                     position, step = position + count, step + 1
         finally:
             self.end()
             optimizer.steps = updater.steps
-        return loss / rows if isfinite(loss) else NAN
-
-    def safe_step(self, optimizer, order=None, seed=None):
-        """Take an epoch's one step if it provably cannot overflow. If not, return None."""
-        return None
+        if not isfinite(loss):
+            return NAN
+        return loss / rows if position else None
 
     def loss(self, order=None):
         """The mean loss of the rows in `order`, without penalty or dropout."""

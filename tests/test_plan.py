@@ -1,7 +1,6 @@
 """How a step is divided, and that threads really share it."""
 
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,24 +15,17 @@ from fastmlp._engine.rows import Rows
 from fastmlp._engine.training import Trainer
 
 KINDS = (("coefs", True), ("intercepts", False), ("slopes", False))
-OBJECTIVE = SimpleNamespace(
-    loss="squared_error",
-    alpha=0,
-    l1_alpha=0,
-    dropout=0,
-    label_smoothing=0,
-    quantile=0.5,
-    huber_delta=1,
-)
+
+
+def trainer_of(network, X, y, weights=None):
+    """Treats all rows as one batch."""
+    layers = Layers(network.coefs, network.intercepts, [], "relu", network.dtype, True)
+    return Trainer(layers, KINDS, Rows(X), y, weights, network, len(y), 1e9, network.n_threads)
 
 
 def plan_of(sizes, batch_size, n_threads=2, layout=np.asarray, dtype="float64"):
-    network = fastmlp.Network(sizes, dtype=dtype)
-    layers = Layers(network.coefs, network.intercepts, [], "relu", network.dtype, False)
     X, y = make_data(batch_size, sizes)
-    return Trainer(
-        layers, KINDS, Rows(layout(X)), y, None, OBJECTIVE, batch_size, 1e9, n_threads
-    ).plan
+    return trainer_of(fastmlp.Network(sizes, dtype=dtype, n_threads=n_threads), layout(X), y).plan
 
 
 def cuts(plan):

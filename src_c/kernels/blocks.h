@@ -68,6 +68,26 @@ static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
     return !nonzero_lanes(from_bits(poison));
 }
 
+/* The largest magnitude in the block, or infinity if a value is not finite. A block whose `ld` is
+ * zero is one row without padding. */
+static double peak(fm_block block) {
+    const ptrdiff_t whole = block.cols / LANES * LANES;
+    const mask inside = lanes_below(block.cols - whole);
+    vec largest = splat(0);
+    vec_bits poison = splat_bits(0);
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        const real *const row = row_of(block, i);
+        for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
+            const vec x = j < whole  ? load(row + j)
+                          : block.ld ? only_if(inside, load(row + j))
+                                     : load_some(row + j, block.cols - j);
+            largest = at_least(largest, absolute(x));
+            poison |= to_bits(x - x);
+        }
+    }
+    return nonzero_lanes(from_bits(poison)) ? INFINITY : max_lanes(largest);
+}
+
 /* Writes the block as a contiguous (rows, cols) array, which may start at the block itself. */
 static void unpad(fm_block block, void *destination) {
     real *to = destination;

@@ -22,6 +22,7 @@ const fm_kernels TABLE = {
     .update = update,
     .update_by_product = update_by_product,
     .gather = gather,
+    .peak = peak,
     .unpad = unpad,
     .fill = fill,
     .add = add,

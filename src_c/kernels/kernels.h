@@ -75,7 +75,8 @@ typedef struct {
 
 typedef struct {
     fm_loss_kind kind;
-    double smoothing, quantile, huber_delta;
+    double smoothing, huber_delta;
+    const void *quantiles;   /* (cols,) for the quantile loss */
 } fm_loss;
 
 /* The gradient is scale * G + l2 * w + l1 * sign(w). */
@@ -134,6 +135,7 @@ typedef struct {
     double (*update)(const fm_update *, fm_parameters, fm_block);
     double (*update_by_product)(const fm_update *, fm_parameters, const fm_product *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
+    double (*peak)(fm_block);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);
     void (*add)(fm_block, fm_block, fm_block);

@@ -104,7 +104,8 @@ typedef struct {
     vec loss, gradient;
 } penalised;
 
-INLINE penalised pointwise_formula(const fm_loss_kind kind, const fm_loss *loss, vec z, vec y) {
+INLINE penalised pointwise_formula(const fm_loss_kind kind, const fm_loss *loss, vec z, vec y,
+                                   vec quantile) {
     const vec zero = splat(0), one = splat(1), half = CONSTANT(0.5), error = z - y;
     switch (kind) {
     case FM_BINARY_CROSS_ENTROPY: {
@@ -125,21 +126,30 @@ INLINE penalised pointwise_formula(const fm_loss_kind kind, const fm_loss *loss,
         return (penalised){clipped * (error - half * clipped), clipped};
     }
     case FM_QUANTILE: {
-        const vec slope = only_if(error > zero, one) - CONSTANT(loss->quantile);
+        const vec slope = only_if(error > zero, one) - quantile;
         return (penalised){slope * error, slope};
     }
     default: return (penalised){zero, y};
     }
 }
 
+/* A target that is NaN is missing, and has neither loss nor gradient. */
+INLINE penalised where_known(vec y, penalised result) {
+    return (penalised){only_if(y == y, result.loss), only_if(y == y, result.gradient)};
+}
+
 INLINE void pointwise_loss_as(const fm_loss_kind kind, fm_block block, const fm_loss loss,
                               const real *y, const double *weights, double *losses) {
+    const real *const quantiles = loss.quantiles;
     if (block.cols == 1) { /* a row in each lane */
+        const vec quantile = splat(kind == FM_QUANTILE ? quantiles[0] : 0);
         for (ptrdiff_t top = 0; top < block.rows; top += LANES) {
 #define LOGIT(lane, first) *row_of(block, MIN(first + lane, block.rows - 1))
             const vec z = (vec){EACH_LANE(LOGIT, top)};
 #undef LOGIT
-            const penalised result = pointwise_formula(kind, &loss, z, load(y + top));
+            const vec target = load(y + top);
+            const penalised result =
+                where_known(target, pointwise_formula(kind, &loss, z, target, quantile));
             real row_losses[LANES], gradients[LANES];
             store(row_losses, result.loss), store(gradients, result.gradient);
             for (ptrdiff_t i = top; i < MIN(top + LANES, block.rows); i++) {
@@ -156,7 +166,11 @@ INLINE void pointwise_loss_as(const fm_loss_kind kind, fm_block block, const fm_
         const vec weight = CONSTANT(weights[i]);
         vec sum = splat(0);
         for (ptrdiff_t j = 0; j <= last; j += LANES) {
-            const penalised result = pointwise_formula(kind, &loss, load(z + j), load(y + j));
+            const vec target = load(y + j);
+            const vec quantile =
+                kind == FM_QUANTILE ? load_some(quantiles + j, block.cols - j) : splat(0);
+            const penalised result =
+                where_known(target, pointwise_formula(kind, &loss, load(z + j), target, quantile));
             store(z + j, weight * result.gradient);
             sum += j < last ? result.loss : only_if(inside, result.loss);
         }

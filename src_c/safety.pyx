@@ -1,0 +1,62 @@
+"""Proves, after the backward pass, that the update cannot overflow and so needs no backup.
+
+Reading the weights once costs far less than copying them and the optimiser's moments.
+"""
+
+from libc.math cimport fabs
+
+from fastmlp._engine.kernels cimport FM_ADAM, FM_SGD, fm_block, fm_update
+from fastmlp._engine.layers cimport Layer
+from fastmlp._engine.workspace cimport Level
+
+# Squares and products of values up to LARGE, even summed over a whole network, fit float32.
+cdef double LARGE = 1e13
+cdef double LARGE_RATE = 1e3
+cdef double LARGE_ADAM_GAIN = 1e9  # times Adam's mean, which is at most about 1e27
+
+
+cdef inline double peak_of_array(const Net* net, char* data, Py_ssize_t size) noexcept nogil:
+    return 0 if data == NULL else net.backend.kernels.peak(fm_block(data, 1, size, 0))
+
+
+cdef inline double peak_of_level(
+    const Net* net, const Level* level, char* buffer, Py_ssize_t rows
+) noexcept nogil:
+    cdef Py_ssize_t left = 0, units = level.slab or level.width
+    cdef double peak = 0
+    while buffer != NULL and left < level.width:
+        peak = max(peak, net.backend.kernels.peak(
+            fm_block(buffer, rows, min(units, level.width - left), level.ld)
+        ))
+        left, buffer = left + units, buffer + level.slab_bytes
+    return peak
+
+
+cdef bint is_safe(
+    const Net* net, const Step* step, const Batch* batch, Py_ssize_t rows
+) noexcept nogil:
+    cdef:
+        const fm_update* update = &step.update
+        const Layer* layer
+        const Level* level
+        Py_ssize_t i, terms = rows
+        double inputs = 1, deltas = 0, weights = 1
+    if batch.levels.values == NULL:  # sparse, and perhaps with duplicate indices
+        terms = max(rows, batch.by_row.starts[rows])
+        inputs += peak_of_array(net, batch.by_row.values, batch.by_row.starts[rows])
+    for i in range(net.depth):
+        layer, level = &net.layers[i], &batch.levels[i + 1]
+        inputs += peak_of_level(net, level - 1, batch.levels[i].values, rows)
+        deltas += peak_of_level(net, level, level.deltas, rows)
+        deltas += peak_of_level(net, level, level.slope_gates, rows)
+        weights += peak_of_array(net, layer.coef, layer.fan_in * layer.fan_out)
+        weights += peak_of_array(net, layer.intercept, layer.fan_out)
+        weights += peak_of_array(net, layer.slope, layer.fan_out)
+    if update.rule != FM_SGD and update.rule != FM_ADAM:
+        weights += peak_of_array(net, step.first, net.parameters)
+    return (
+        max(1.0, update.scale) * (1 + terms * inputs * deltas) < LARGE
+        and max(1.0, update.l2) * weights + update.l1 < LARGE
+        and update.rate + fabs(update.shrink) < LARGE_RATE
+        and (update.rule != FM_ADAM or update.rate < LARGE_ADAM_GAIN * update.epsilon)
+    )
