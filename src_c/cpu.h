@@ -1,4 +1,4 @@
-/* A thread's floating-point mode, the hint for spinning, and where a worker may run.
+/* A thread's floating-point mode, its ways of waiting, the clock, and where a worker may run.
  *
  * Our mode rounds to nearest, traps nothing and flushes subnormals to zero: L2 drives unused
  * weights into that range, where arithmetic is many times slower. */
@@ -32,6 +32,48 @@ static inline void cpu_relax(void) { __asm__ volatile("yield"); }
 static inline uint64_t float_mode(void) { return 0; }
 static inline void set_float_mode(uint64_t mode) { (void)mode; }
 static inline void cpu_relax(void) {}
+
+#endif
+
+/* monotonic_ns() never runs backwards. nap() frees the core for 50 microseconds, or for the
+ * shortest time above that which the system offers. */
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+static inline int64_t monotonic_ns(void) {
+    LARGE_INTEGER ticks, per_second;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&per_second);
+    return (int64_t)((double)ticks.QuadPart * (1e9 / (double)per_second.QuadPart));
+}
+
+/* Sleep and timed locks wait for the next tick of the system, up to 15.6 ms away. */
+static inline void nap(void) {
+    const DWORD high_resolution = 2; /* which headers for Windows before 10 do not name */
+    const LARGE_INTEGER from_now = {.QuadPart = -500}; /* in units of 100 ns */
+    const HANDLE timer = CreateWaitableTimerExW(NULL, NULL, high_resolution, TIMER_ALL_ACCESS);
+    if (timer && SetWaitableTimer(timer, &from_now, 0, NULL, NULL, FALSE))
+        WaitForSingleObject(timer, INFINITE);
+    else
+        SwitchToThread();
+    if (timer) CloseHandle(timer);
+}
+
+#else
+#include <time.h>
+
+static inline int64_t monotonic_ns(void) {
+    struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_UPTIME_RAW, &now); /* its CLOCK_MONOTONIC counts whole microseconds */
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline void nap(void) { nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL); }
 
 #endif
 
