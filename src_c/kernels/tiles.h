@@ -54,6 +54,8 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
             UNROLL for (int r = 0; r < height; r++) {
                 const vec x = splat(a[r][at]);
                 UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, row[v], sums[r][v]);
+                if (height * vectors == TILE_SUMS)
+                    UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
             }
         }
         UNROLL for (int r = 0; r < height; r++)

@@ -29,6 +29,10 @@ typedef uint32_t real_bits;
 
 #include VECTOR_HEADER
 
+#ifndef FINISH_HERE /* keeps the compiler from computing x after what follows */
+#define FINISH_HERE(x) ((void)0)
+#endif
+
 #define SAME(i, x) (x)
 #define OFFSET(i, x) ((i) + (x))
 
