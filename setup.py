@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -18,6 +19,11 @@ C_SOURCES = {
 # Multiply-adds are fused by hand, so that results do not depend on how a loop was compiled.
 GNU_FLAGS = ["-O3", "-g0", "-Wall", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 MSVC_FLAGS = ["/O2", "/std:c11", "/experimental:c11atomics"]
+# Free-threaded Python has no limited API. It turns the GIL on when it imports the engine.
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
+MACROS = [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
+if LIMITED_API:
+    MACROS.append(("Py_LIMITED_API", "0x030B0000"))
 
 
 class BuildEngine(build_ext):
@@ -36,11 +42,8 @@ def engine_module(source: Path) -> Extension:
         [path.as_posix() for path in (source, *C_SOURCES.get(source.stem, []))],
         depends=[path.as_posix() for path in SOURCES.rglob("*.h")],
         include_dirs=[str(SOURCES), numpy.get_include()],
-        define_macros=[
-            ("Py_LIMITED_API", "0x030B0000"),
-            ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
-        ],
-        py_limited_api=True,
+        define_macros=MACROS,
+        py_limited_api=LIMITED_API,
     )
 
 
@@ -58,5 +61,8 @@ setup(
         compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
     ),
     cmdclass={"build_ext": BuildEngine},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
+    options={
+        "bdist_wheel": {"py_limited_api": "cp311"} if LIMITED_API else {},
+        "build_ext": {"parallel": os.cpu_count()},
+    },
 )
