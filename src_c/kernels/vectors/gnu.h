@@ -1,6 +1,7 @@
 /* What GCC's and Clang's vector extensions give every instruction set of VECTOR_BYTES. */
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
+#pragma STDC FP_CONTRACT OFF /* for clang-cl, which is not given -ffp-contract=off */
 #define UNROLL PRAGMA(unroll)
 #else
 #define UNROLL PRAGMA(GCC unroll 32)
