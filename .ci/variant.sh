@@ -1,17 +1,21 @@
+# shellcheck shell=bash
 # Builds and tests a variant of the engine in a scratch folder. Sourced by the other scripts.
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+unset PYTHONPATH # which could hide the build under test
+ccache=$(command -v ccache || true)
 
 # Copies the project without its build products, and enters the copy.
 enter_copy() {
     mkdir "$scratch/project"
     git -C "$project" ls-files -z --cached --others --exclude-standard |
         tar -C "$project" --null --files-from - -c | tar -C "$scratch/project" -x
-    cd "$scratch/project"
+    cd "$scratch/project" || exit
 }
 
 # Builds in place with the caller's CC and CFLAGS. `python -m pytest` then imports this build.
 build_engine() {
-    CFLAGS="-Werror ${CFLAGS:-}" python setup.py --quiet build_ext --inplace > /dev/null
+    CC="$ccache ${CC:-gcc}" CFLAGS="-Werror ${CFLAGS:-}" \
+        python setup.py --quiet build_ext --inplace --force > /dev/null
 }

@@ -35,12 +35,12 @@ def test_threadpoolctl_can_still_hand_openblas_to_another_thread():
 def test_workers_start_no_blas_threads_and_give_the_same_bits():
     """MKL and OpenMP keep a limit for each thread, and start threads when they first need them."""
     code = """
-import os
+import os, sys
 import numpy as np
 import fastmlp
 
 def count_threads():
-    return len(os.listdir("/proc/self/task")) if os.path.exists("/proc/self/task") else None
+    return len(os.listdir("/proc/self/task")) if sys.platform == "linux" else None
 
 def train(n_threads):
     network = fastmlp.Network([700, 600, 500, 3], random_state=0, n_threads=n_threads)
