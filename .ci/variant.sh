@@ -19,3 +19,21 @@ build_engine() {
     CC="$ccache ${CC:-gcc}" CFLAGS="-Werror ${CFLAGS:-}" \
         python setup.py --quiet build_ext --inplace --force > /dev/null
 }
+
+# Prints the project's requirements, with those of the given extras.
+requirements() {
+    python - "$@" <<'PYTHON'
+import re, sys, tomllib
+project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+def expand(extras):
+    for extra in extras:
+        for requirement in project["optional-dependencies"][extra]:
+            own = re.fullmatch(r"fastmlp\[(.*)\]", requirement)
+            yield from expand(own[1].split(",")) if own else [requirement]
+print(*project["dependencies"], *expand(sys.argv[1:]))
+PYTHON
+}
+
+conda_environment() {
+    [[ -d $1 ]] || micromamba create --quiet --yes --channel conda-forge --prefix "$@"
+}
