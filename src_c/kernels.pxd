@@ -109,6 +109,10 @@ cdef extern from "kernels/kernels.h" nogil:
         double (*update)(const fm_update*, fm_parameters, fm_block) noexcept nogil
         double (*update_by_product)(
             const fm_update*, fm_parameters, const fm_product*) noexcept nogil
+        void (*combine_vectors)(
+            const void**, const double*, int, Py_ssize_t, Py_ssize_t, void*) noexcept nogil
+        void (*project_vectors)(
+            const void**, const void*, int, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
         double (*peak)(fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil

@@ -1,8 +1,8 @@
 """Network, its table of parameters and its optimisers, and the engine as higher layers see it."""
 
 from fastmlp._engine import inference as inference
-from fastmlp._engine.blas import serial_blas as serial_blas
 from fastmlp._engine.layers import Layers as Layers
+from fastmlp._engine.lbfgs import Lbfgs as Lbfgs
 from fastmlp._engine.rows import Rows as Rows
 from fastmlp._engine.shuffling import shuffle as shuffle
 from fastmlp._network.network import DivergenceError as DivergenceError

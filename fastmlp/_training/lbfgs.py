@@ -1,68 +1,47 @@
-"""Training with SciPy's L-BFGS-B on the engine's full-batch gradient."""
+"""Training with L-BFGS: when to stop, and what to remember for a warm fit."""
 
 import math
 
-import numpy as np
-from scipy.optimize import OptimizeResult, minimize
-
-from fastmlp._network import DivergenceError, serial_blas
+from fastmlp._network import DivergenceError, Lbfgs
 from fastmlp._training.progress import History, Progress
 from fastmlp._training.roles import Observer, Settings, Trainer
-from fastmlp._typing import Array
+
+LEAST_GAIN = 1e7 * 2**-52  # relative to the loss; SciPy's default, which scikit-learn keeps
+# The memory is up to 20 copies of the weights. Beyond this size, only warm_start=True keeps it.
+SMALL_MEMORY_BYTES = 2**20
 
 
 def train_lbfgs(
     trainer: Trainer, settings: Settings, progress: Progress, history: History, observer: Observer
 ) -> str:
-    """Train, keep the history current, and return why training stopped."""
-    progress.optimizer = None  # its moments would describe weights long gone
-    arrays = trainer.network._arrays()
-    accepted = np.concatenate(arrays, axis=None, dtype=np.float64)
-    last_finite_loss = math.nan
-    asked_to_stop = False
-
-    def assign(flat: Array) -> None:
-        start = 0
-        for array in arrays:
-            array.reshape(-1)[:] = flat[start : start + array.size]
-            start += array.size
-
-    def objective(flat: Array) -> tuple[float, Array]:
-        nonlocal last_finite_loss
-        with np.errstate(over="ignore", invalid="ignore"):
-            assign(flat)
-            loss, gradient = trainer.gradient()
-            gradient = gradient.astype(np.float64, copy=False)
-            if math.isfinite(loss + gradient @ gradient):
-                last_finite_loss = loss
-                return loss, gradient
-        if math.isnan(last_finite_loss):
-            raise DivergenceError
-        # A trial step overflowed. An infinite loss would end the line search; this shortens it.
-        return 10 * abs(last_finite_loss) + 1, np.zeros_like(gradient)
-
-    def after_iteration(intermediate_result: OptimizeResult) -> None:
-        nonlocal asked_to_stop
-        accepted[:] = intermediate_result.x
-        history.add(float(intermediate_result.fun), verbose=settings.verbose)
-        observer.begin_iteration()  # SciPy tells of an iteration only once it is over
-        asked_to_stop = observer.end_iteration()
-        if asked_to_stop:
-            raise StopIteration
-
-    options = {"maxiter": settings.max_iter, "maxfun": settings.max_fun, "gtol": settings.tol}
+    """Train, keep the progress and the history current, and return why training stopped."""
+    network = trainer.network
+    weights = network._arrays()
+    solver = Lbfgs(weights, trainer.gradient, network.n_threads, progress.curvature)
+    if math.isnan(solver.loss):
+        raise DivergenceError
+    history.loss_ = solver.loss
+    progress.optimizer = progress.curvature = None  # they would describe weights long gone
     try:
-        with serial_blas:  # L-BFGS-B's bits depend on the number of BLAS threads
-            result = minimize(
-                objective, accepted.copy(), method="L-BFGS-B", jac=True, options=options,
-                callback=after_iteration,
-            )  # fmt: skip
+        return iterate(solver, settings, history, observer)
     finally:
-        assign(accepted)
-    if not history.n_iter_:
-        history.loss_ = float(result.fun)
-    if asked_to_stop:
-        return "callback"
-    if result.status == 1:
-        return "max_iter" if history.n_iter_ >= settings.max_iter else "max_fun"
-    return "converged" if result.status == 0 else "line_search"
+        if settings.warm_start or 20 * sum(w.nbytes for w in weights) <= SMALL_MEMORY_BYTES:
+            progress.curvature = solver.memory()
+
+
+def iterate(solver: Lbfgs, settings: Settings, history: History, observer: Observer) -> str:
+    while solver.largest_gradient > settings.tol:
+        before = solver.loss
+        if not solver.iterate():
+            return "line_search"
+        history.add(solver.loss, verbose=settings.verbose)
+        observer.begin_iteration()  # only now is it certain that there is one to end
+        if observer.end_iteration():
+            return "callback"
+        if history.n_iter_ >= settings.max_iter:
+            return "max_iter"
+        if solver.evaluations > settings.max_fun:
+            return "max_fun"
+        if before - solver.loss <= LEAST_GAIN * max(abs(before), abs(solver.loss), 1):
+            break
+    return "converged"

@@ -34,6 +34,7 @@ class Settings:
     n_iter_no_change: float
     max_fun: int
     verbose: bool
+    warm_start: bool
 
     @cached_property
     def one_epoch(self) -> "Settings":

@@ -1,6 +1,7 @@
 /* The kernels that Python's side can call, as the table that a stub has named. */
 #include "activations.h"
 #include "blocks.h"
+#include "lbfgs.h"
 #include "losses.h"
 #include "optimizers.h"
 #include "products.h"
@@ -21,6 +22,8 @@ const fm_kernels TABLE = {
     .pointwise_loss = pointwise_loss,
     .update = update,
     .update_by_product = update_by_product,
+    .combine_vectors = combine_vectors,
+    .project_vectors = project_vectors,
     .gather = gather,
     .peak = peak,
     .unpad = unpad,

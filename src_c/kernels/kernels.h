@@ -134,6 +134,8 @@ typedef struct {
     void (*pointwise_loss)(fm_block, const fm_loss *, const void *, const double *, double *);
     double (*update)(const fm_update *, fm_parameters, fm_block);
     double (*update_by_product)(const fm_update *, fm_parameters, const fm_product *);
+    void (*combine_vectors)(const void *const *, const double *, int, ptrdiff_t, ptrdiff_t, void *);
+    void (*project_vectors)(const void *const *, const void *, int, ptrdiff_t, ptrdiff_t, double *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
     double (*peak)(fm_block);
     void (*unpad)(fm_block, void *);
