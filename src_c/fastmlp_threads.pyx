@@ -16,15 +16,16 @@ cdef extern from "pool.h" nogil:
     ctypedef void (*fm_task)(void*, Py_ssize_t, int) noexcept nogil
     uint64_t fm_enter()
     void fm_leave(uint64_t)
-    bint fm_run(fm_task, void*, Py_ssize_t, int)
+    int fm_run(fm_task, void*, Py_ssize_t, int)
     void fm_linger(int)
     void fm_forget_workers()
     int64_t fm_nanoseconds()
     int64_t fm_worker_tasks()
 
-cdef double MIN_NS_TO_WAKE = 100e3  # a sleeping worker takes tens of microseconds to arrive
+cdef double MIN_NS_PER_THREAD = 50e3  # a sleeping worker takes tens of microseconds to arrive
 cdef double MIN_NS_TO_RECOUNT = 20e6  # counting cores reads several files
 
+cdef Runner stand_in = NULL
 cdef int cores = 0  # as last counted
 cdef int limit = FM_MAX_THREADS  # from threadpoolctl
 
@@ -37,8 +38,16 @@ cdef void leave(uint64_t saved_mode) noexcept nogil:
     fm_leave(saved_mode)
 
 
-cdef bint run(TaskFunction task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+cdef int run(TaskFunction task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+    if stand_in != NULL:
+        return stand_in(task, context, count, threads)
     return fm_run(task, context, count, threads)
+
+
+cdef void replace_runner(Runner runner) noexcept:
+    """Send all tasks to `runner` instead of the pool, or with NULL to the pool again."""
+    global stand_in
+    stand_in = runner
 
 
 cdef void linger(int change) noexcept nogil:
@@ -79,13 +88,14 @@ def default_threads():
 cdef int threads_for_call(object requested, double estimated_ns) except -1:
     if requested is not None and not requested >= 1:
         raise ValueError(f"n_threads must be None or at least 1, not {requested!r}.")
-    if estimated_ns < MIN_NS_TO_WAKE:
+    cdef int worth_waking = <int>min(<double>FM_MAX_THREADS, estimated_ns / MIN_NS_PER_THREAD)
+    if worth_waking < 2:
         return 1
     if requested is not None:
-        return min(requested, FM_MAX_THREADS)
+        return min(requested, worth_waking)
     if cores == 0 or estimated_ns > MIN_NS_TO_RECOUNT:
-        return default_threads()
-    return min(cores, limit)
+        default_threads()
+    return min(cores, limit, worth_waking)
 
 
 class Controller(threadpoolctl.LibController):

@@ -1,6 +1,6 @@
 from fastmlp._engine.kernels cimport fm_block, fm_update
 from fastmlp._engine.layers cimport Net
-from fastmlp._engine.workspace cimport Batch, Scratch
+from fastmlp._engine.passes cimport Pass, Task
 
 cdef enum Role:
     COEF
@@ -17,14 +17,9 @@ cdef struct Block:
     Py_ssize_t width
     Py_ssize_t flat  # where that parameter is in flat gradients and moments
     Py_ssize_t stored, ld  # its place and stride in a padded store of all gradients
+    Py_ssize_t number  # among all blocks, array by array
+    Py_ssize_t owner, joined  # in a plan: its thread, and how many blocks from it share a product
     double place  # how far down its array its middle row is, from 0 to 1
-
-# What the tasks do with their blocks, which sets the blocks' shape.
-cdef enum Use:
-    WHOLE_ARRAYS
-    UPDATE_ONLY
-    SUM_FEW_ROWS
-    SUM_MANY_ROWS
 
 # The optimiser's coefficients for one step, and its moments, each (parameters,) or NULL.
 cdef struct Step:
@@ -35,18 +30,21 @@ cdef struct Step:
 
 cdef class Blocks:
     cdef Block* blocks
-    cdef Py_ssize_t count, capacity, store_size, block_bytes
+    cdef Py_ssize_t count, capacity, store_size
     cdef const Net* net
 
-    cdef int cut(self, const Net* net, tuple kinds, bint sparse, Use use) except -1
-    cdef int add(self, Block array, Use use) except -1
+    cdef int cut(self, const Net* net, tuple kinds, bint sparse, bint whole_arrays) except -1
+    cdef int add(self, Block array, bint whole_arrays) except -1
 
 
 cdef void sum_gradient(
-    const Net* net, const Block* block, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
-    fm_block out, bint accumulate) noexcept nogil
+    const Pass* p, const Block* block, Task task, fm_block out, bint accumulate) noexcept nogil
 cdef double apply_step(
     const Net* net, const Block* block, const Step* step, fm_block sums) noexcept nogil
-cdef double step_on_batch(
-    const Net* net, const Block* block, const Step* step, const Batch* batch, Py_ssize_t rows,
-    const Scratch* scratch, fm_block sums) noexcept nogil
+cdef bint step_as_one_pass(
+    const Pass* p, const Block* blocks, const Step* step, Task task, double* penalties
+) noexcept nogil
+
+
+cdef inline Py_ssize_t rows_of_joined(const Block* blocks) noexcept nogil:
+    return blocks[blocks.joined - 1].top + blocks[blocks.joined - 1].rows - blocks.top

@@ -1,7 +1,6 @@
 """Parameter gradients and updates, block by block, so that a gradient is used while in cache."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div
@@ -9,18 +8,11 @@ from fastmlp._engine.kernels cimport (
     FM_B_PADDED, FM_PAD_BYTES, fm_is_one_pass, fm_parameters, fm_product, fm_tuning,
 )
 from fastmlp._engine.layers cimport Layer, even_size, padded
+from fastmlp._engine.passes cimport Units, block_of
 from fastmlp._engine.products cimport multiply, suits_fused_update
-from fastmlp._engine.workspace cimport Level, offset_of
+from fastmlp._engine.workspace cimport Batch, Level, offset_of
 
 cdef dict ROLES = {"coefs": COEF, "intercepts": INTERCEPT, "slopes": SLOPE}
-
-
-cdef int by_place(const void* first, const void* second) noexcept nogil:
-    cdef const Block* a = <const Block*>first
-    cdef const Block* b = <const Block*>second
-    if a.place != b.place:
-        return -1 if a.place < b.place else 1
-    return -1 if a.flat < b.flat else 1
 
 
 cdef class Blocks:
@@ -29,7 +21,7 @@ cdef class Blocks:
     def __dealloc__(self):
         PyMem_Free(self.blocks)
 
-    cdef int cut(self, const Net* net, tuple kinds, bint sparse, Use use) except -1:
+    cdef int cut(self, const Net* net, tuple kinds, bint sparse, bint whole_arrays) except -1:
         """`kinds` has a (name, decays) pair for each list of arrays, in their flat order."""
         cdef Block array
         cdef const Layer* layer
@@ -50,32 +42,29 @@ cdef class Blocks:
                     array.values, array.rows = layer.coef, layer.fan_in
                 if array.values != NULL:
                     array.stored, array.ld = self.store_size, padded(array.width, net.itemsize)
-                    self.add(array, use)
+                    self.add(array, whole_arrays)
                     array.flat += array.rows * array.width
                     self.store_size += array.rows * array.ld
         if array.flat != net.parameters:
             raise ValueError(f"{kinds} must name each kind of parameter once.")
-        # Each thread gets a range of blocks. In this order it updates the rows of coefs that it
-        # also used in the passes, so they stay in its cache.
-        qsort(self.blocks, self.count, sizeof(Block), by_place)
         return 0
 
-    cdef int add(self, Block array, Use use) except -1:
+    cdef int add(self, Block array, bint whole_arrays) except -1:
         cdef:
             const Layer* layer = &self.net.layers[array.layer]
             const fm_tuning* tuning = self.net.backend.kernels.tuning
             Py_ssize_t itemsize = self.net.itemsize, width = array.width, height = array.rows
-            Py_ssize_t slab = (0 if use == WHOLE_ARRAYS else layer.slab) or array.rows
+            Py_ssize_t slab = (0 if whole_arrays else layer.slab) or array.rows
             Block block = array
             Block* grown
-        if use != WHOLE_ARRAYS:
+        if not whole_arrays:
             width = even_size(width, tuning.block_row_bytes // itemsize)
             height = tuning.l1_bytes // (padded(width, itemsize) * itemsize)
-            if use == SUM_MANY_ROWS:  # taller blocks reuse the deltas more
-                height = max(height, tuning.task_rows * (2 if layer.blas else 1))
-            height = min(height, ceil_div(array.rows, 2))
-            if use != UPDATE_ONLY:  # a product reads the inputs from the start of a vector
-                height = even_size(slab, height)
+            height = max(height // 2, min(height, array.rows // 32))  # enough for many cores
+            if layer.blas:  # which packs the deltas anew for each block
+                height = min(max(array.rows // 4, tuning.task_rows // 2), 2 * tuning.task_rows)
+            # A product reads the inputs from the start of a vector.
+            height = even_size(slab, min(height, ceil_div(array.rows, 2)))
 
         while block.left < array.width:
             block.cols = array.width - block.left
@@ -94,58 +83,57 @@ cdef class Blocks:
                     if grown == NULL:
                         raise MemoryError()
                     self.blocks = grown
+                block.number, block.joined = self.count, 1
                 self.blocks[self.count] = block
                 self.count += 1
-                self.block_bytes = max(
-                    self.block_bytes, block.rows * padded(block.cols, itemsize) * itemsize
-                )
                 block.top += block.rows
             block.left += block.cols
         return 0
 
 
 cdef inline fm_product gradient_product(
-    const Net* net, const Block* block, const Batch* batch, Py_ssize_t rows
+    const Net* net, const Block* block, Task task
 ) noexcept nogil:
-    """The operands of the gradient of a block of coefs, summed over the batch's first rows."""
+    """The operands of the gradient of a block of coefs, summed over the task's rows."""
     cdef:
+        const Batch* batch = task.batch
         const Level* inputs = &batch.levels[block.layer]
         const Level* level = inputs + 1
-        Py_ssize_t left = block.left * net.itemsize
         fm_product job
     memset(&job, 0, sizeof(job))
-    job.m, job.n, job.k, job.a_row, job.b_layout = block.rows, block.cols, rows, 1, FM_B_PADDED
+    job.m, job.n, job.k, job.a_row, job.b_layout = block.rows, block.cols, task.rows, 1, FM_B_PADDED
     if block.role == COEF_COLUMN:  # deltas.T @ inputs
-        job.a, job.a_step = level.deltas, level.ld
-        job.b, job.ldb = inputs.values + left, inputs.ld
+        job.a, job.a_step = level.deltas + offset_of(level, task.top, 0, net.itemsize), level.ld
+        job.b = inputs.values + offset_of(inputs, task.top, block.left, net.itemsize)
+        job.ldb = inputs.ld
     else:  # inputs.T @ deltas
-        job.b, job.ldb = level.deltas + left, level.ld
+        job.b = level.deltas + offset_of(level, task.top, block.left, net.itemsize)
+        job.ldb = level.ld
         if inputs.values == NULL:
             job.a, job.indices = batch.by_column.values, batch.by_column.indices
             job.starts = batch.by_column.starts + block.top
         else:
-            job.a = inputs.values + offset_of(inputs, 0, block.top, net.itemsize)
+            job.a = inputs.values + offset_of(inputs, task.top, block.top, net.itemsize)
             job.a_step = inputs.ld
     return job
 
 
 cdef void sum_gradient(
-    const Net* net, const Block* block, const Batch* batch, Py_ssize_t rows, const Scratch* scratch,
-    fm_block out, bint accumulate,
+    const Pass* p, const Block* block, Task task, fm_block out, bint accumulate
 ) noexcept nogil:
-    """out (+)= the block's gradient, summed over the batch's first `rows` rows."""
+    """out (+)= the block's gradient, summed over the task's rows."""
     cdef:
-        const Level* level = &batch.levels[block.layer + 1]
+        const Net* net = p.net
+        const Level* level = &task.batch.levels[block.layer + 1]
         char* terms = level.slope_gates if block.role == SLOPE else level.deltas
         fm_product job
     if block.role == INTERCEPT or block.role == SLOPE:
         net.backend.kernels.sum_rows(
-            out.data, fm_block(terms + block.left * net.itemsize, rows, block.cols, level.ld),
-            accumulate,
+            out.data, block_of(net, level, terms, task, Units(block.left, block.cols)), accumulate
         )
         return
-    job = gradient_product(net, block, batch, rows)
-    job.c, job.ldc, job.accumulate, job.pack = out.data, out.ld, accumulate, scratch.pack
+    job = gradient_product(net, block, task)
+    job.c, job.ldc, job.accumulate, job.pack = out.data, out.ld, accumulate, task.scratch.pack
     multiply(&net.backend, net.layers[block.layer].blas, &job)
 
 
@@ -175,18 +163,23 @@ cdef double apply_step(
     return net.backend.kernels.update(&update, parameters_of(net, block, step), sums)
 
 
-cdef double step_on_batch(
-    const Net* net, const Block* block, const Step* step, const Batch* batch, Py_ssize_t rows,
-    const Scratch* scratch, fm_block sums,
+cdef bint step_as_one_pass(
+    const Pass* p, const Block* blocks, const Step* step, Task task, double* penalties
 ) noexcept nogil:
-    """`sum_gradient` and `apply_step` for a whole batch, as one pass where that is faster."""
+    """Update joined blocks while summing their gradients, if that is faster. Says whether it is."""
+    cdef fm_update update = update_of(blocks, step)
     cdef fm_product job
-    cdef fm_update update = update_of(block, step)
-    if (block.role == COEF or block.role == COEF_COLUMN) and fm_is_one_pass(&update):
-        job = gradient_product(net, block, batch, rows)
-        if suits_fused_update(&net.backend, &job):
-            return net.backend.kernels.update_by_product(
-                &update, parameters_of(net, block, step), &job
-            )
-    sum_gradient(net, block, batch, rows, scratch, sums, False)
-    return apply_step(net, block, step, sums)
+    cdef Py_ssize_t i
+    cdef Block joined = blocks[0]
+    if blocks.role == INTERCEPT or blocks.role == SLOPE or not fm_is_one_pass(&update):
+        return False
+    joined.rows = rows_of_joined(blocks)
+    job = gradient_product(p.net, &joined, task)
+    if not suits_fused_update(&p.net.backend, &job):
+        return False
+    for i in range(blocks.joined):
+        job = gradient_product(p.net, &blocks[i], task)
+        penalties[blocks[i].number] = p.net.backend.kernels.update_by_product(
+            &update, parameters_of(p.net, &blocks[i], step), &job
+        )
+    return True

@@ -4,11 +4,11 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
 from libc.math cimport isinf
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastmlp._engine.fastmlp_threads cimport (
-    NS_BETWEEN_SIGNAL_CHECKS, ceil_div, enter, leave, run, threads_for_call,
+    NS_BETWEEN_SIGNAL_CHECKS, ceil_div, enter, leave, nanoseconds, run,
 )
 from fastmlp._engine.kernels cimport (
     FM_EXP, FM_IDENTITY, FM_PRELU, activation_code, fm_activate, fm_block, fm_kernels, fm_tuning,
@@ -16,6 +16,7 @@ from fastmlp._engine.kernels cimport (
 from fastmlp._engine.layers cimport Layers, Net, width_at
 from fastmlp._engine.passes cimport Pass, Task, all_units, block_of, forward, load_rows
 from fastmlp._engine.rows cimport NON_FINITE_OUTPUT, Matrix, Rows, raise_fault, row_numbers
+from fastmlp._engine.team cimport Team, form_team, most_threads, record_step, remember
 from fastmlp._engine.workspace cimport (
     MAX_CHUNK_BYTES, Batch, Level, Needs, Scratch, Workspace, rows_that_fit,
 )
@@ -38,6 +39,7 @@ cdef struct Job:
     fm_activate function  # of the results, unless one of those two is
     const char* labels  # to write instead of class codes, each out_stride bytes, or NULL
 
+    Team team
     Batch* batches
     Scratch* scratch
     Py_ssize_t rows, chunk_rows, first_chunk
@@ -91,19 +93,29 @@ cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept no
         task.scratch.fault = NON_FINITE_OUTPUT
 
 
-cdef int run_chunks(Job* job, Workspace workspace, Py_ssize_t between_signal_checks) except -1:
+cdef int run_chunks(Job* job, Workspace workspace, double chunk_ns) except -1:
+    """Run all chunks, in rounds that are short enough to let Ctrl-C through."""
     cdef Py_ssize_t count, chunks = ceil_div(job.rows, job.chunk_rows)
     cdef uint64_t saved_mode
+    cdef int64_t started
+    cdef int events, threads
     while job.first_chunk < chunks:
         if job.first_chunk:
             PyErr_CheckSignals()
-        count = min(between_signal_checks, chunks - job.first_chunk)
+        threads = min(job.team.rungs[job.team.rung].threads, workspace.needs.threads)
+        count = threads * <Py_ssize_t>min(1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / chunk_ns)
+        count = min(count, chunks - job.first_chunk)
         with nogil:
-            saved_mode = enter()
-            run(predict_chunk, job, count, workspace.needs.threads)
+            saved_mode, started = enter(), nanoseconds() if job.team.rung_count > 1 else 0
+            events = run(predict_chunk, job, count, threads)
+            if job.team.rung_count > 1:
+                record_step(&job.team, nanoseconds() - started, min(
+                    count * job.chunk_rows, job.rows - job.first_chunk * job.chunk_rows
+                ), events)
             leave(saved_mode)
         raise_fault(workspace.fault(), job.p.net.itemsize)
         job.first_chunk += count
+    remember(&job.team)
     return 0
 
 
@@ -113,9 +125,10 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         const Matrix* matrix = job.p.matrix
         const fm_tuning* tuning = net.backend.kernels.tuning
         Workspace workspace = Workspace.__new__(Workspace)
+        double ns = layers.forward_ns(matrix, job.rows)
+        Py_ssize_t chunks, threads
         Needs needs
-    memset(&needs, 0, sizeof(needs))
-    needs.threads = threads_for_call(n_threads, layers.forward_ns(matrix, job.rows))
+    form_team(&job.team, n_threads, ns, ns)
     # A chunk's values should stay in L2, but each chunk reads all the weights.
     job.chunk_rows = min(
         job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
@@ -123,19 +136,19 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
     )
     cdef bint uses_blas = layers.assign_blas(job.chunk_rows)
     if not uses_blas:  # its bits depend on the cut, so only our kernels may follow the threads
-        job.chunk_rows = min(job.chunk_rows, max(8, ceil_div(job.rows, needs.threads)))
-    needs.threads = <int>min(needs.threads, ceil_div(job.rows, job.chunk_rows))
-    needs.batches, needs.rows = needs.threads, job.chunk_rows
+        threads = job.team.rungs[job.team.rung].threads
+        chunks = threads * ceil_div(job.rows, threads * job.chunk_rows)
+        job.chunk_rows = min(job.chunk_rows, max(8, ceil_div(job.rows, chunks)))
+    memset(&needs, 0, sizeof(needs))
+    needs.threads = <int>min(most_threads(&job.team), ceil_div(job.rows, job.chunk_rows))
+    needs.batches, needs.rows, needs.later_rows = needs.threads, job.chunk_rows, job.chunk_rows
     workspace.allocate(net, matrix, needs)
     job.batches, job.scratch = workspace.batches, workspace.scratch
-
-    cdef Py_ssize_t between_signal_checks = needs.threads * <Py_ssize_t>min(
-        1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / layers.forward_ns(matrix, job.chunk_rows)
-    )
+    ns *= <double>job.chunk_rows / job.rows
     if not uses_blas:
-        return run_chunks(job, workspace, between_signal_checks)
+        return run_chunks(job, workspace, ns)
     with serial_blas:
-        run_chunks(job, workspace, between_signal_checks)
+        run_chunks(job, workspace, ns)
     return 0
 
 

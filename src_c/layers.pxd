@@ -9,7 +9,7 @@ cdef struct Layer:
     char* intercept  # (fan_out,)
     char* slope  # (fan_out,) in the hidden layers of a PReLU network
     bint blas  # whether its dense products go to BLAS
-    Py_ssize_t slab  # the inputs in each slab of a heavy layer (see plan.pyx), else 0
+    Py_ssize_t slab  # the inputs in each slab of a heavy layer (see split.pyx), else 0
 
 cdef struct Net:
     Backend backend
@@ -43,6 +43,12 @@ cdef inline Py_ssize_t width_at(const Net* net, Py_ssize_t level) noexcept nogil
 
 cdef inline Py_ssize_t slabs_of(const Layer* layer) noexcept nogil:
     return (layer.fan_in + layer.slab - 1) // layer.slab if layer.slab else 1
+
+
+cdef inline bint is_wide(const Net* net, const Layer* layer) noexcept nogil:
+    """Whether tasks should share out the layer's units, rather than each read all its weights."""
+    cdef Py_ssize_t least = net.backend.kernels.tuning.l2_bytes * (1 if layer.blas else 4)
+    return layer.fan_in * layer.fan_out * net.itemsize >= least
 
 
 cdef inline bint has_gates(const Net* net, double dropout) noexcept nogil:

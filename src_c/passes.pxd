@@ -31,7 +31,8 @@ cdef struct Units:
     Py_ssize_t left, count
 
 cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil
-cdef void forward_slab(const Pass* p, Task task, Py_ssize_t layer, Units inputs) noexcept nogil
+cdef void forward_slab(
+    const Pass* p, Task task, Py_ssize_t layer, Py_ssize_t slab, Units units) noexcept nogil
 cdef void forward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil
 cdef bint apply_loss(const Pass* p, Task task) noexcept nogil
 cdef void backward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil

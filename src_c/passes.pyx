@@ -89,13 +89,15 @@ cdef inline void multiply_forward(
     multiply(&net.backend, weights.blas, &job)
 
 
-cdef void forward_slab(const Pass* p, Task task, Py_ssize_t layer, Units inputs) noexcept nogil:
-    """One slab's sums of a heavy layer, which `forward` later adds up."""
-    cdef Level* level = &task.batch.levels[layer + 1]
-    cdef Py_ssize_t slab = inputs.left // p.net.layers[layer].slab
+cdef void forward_slab(
+    const Pass* p, Task task, Py_ssize_t layer, Py_ssize_t slab, Units units
+) noexcept nogil:
+    """One slab's sums for these units of a heavy layer, which `forward` later adds up."""
+    cdef const Layer* weights = &p.net.layers[layer]
+    cdef Py_ssize_t left = slab * weights.slab
     multiply_forward(
-        p, task, layer, inputs, all_units(level),
-        slab_sums(p.net, level, slab, task, all_units(level)),
+        p, task, layer, Units(left, min(weights.slab, weights.fan_in - left)), units,
+        slab_sums(p.net, &task.batch.levels[layer + 1], slab, task, units),
     )
 
 

@@ -1,12 +1,12 @@
-from fastmlp._engine.gradients cimport Blocks
-from fastmlp._engine.layers cimport Layers, Net
-from fastmlp._engine.rows cimport Matrix
+from fastmlp._engine.gradients cimport Block
+from fastmlp._engine.split cimport Split
 
 # In the order of ACTIONS in plan.pyx.
 cdef enum Action:
     GATHER
     FORWARD
     FORWARD_SLAB
+    FORWARD_ALL_SLABS
     LOSS
     BACKWARD
     STORE_INPUT_GRADIENT
@@ -31,6 +31,7 @@ cdef struct Phase:
     const Operation* operations
     Py_ssize_t operation_count
     double row_ns  # a rough time for each row
+    bint uses_blas
 
 # A phase's tasks for one chunk: `row_tasks` equal ranges of rows for each range of `units` units.
 cdef struct Grid:
@@ -39,17 +40,20 @@ cdef struct Grid:
 
 
 cdef class Plan:
-    cdef const Net* net
-    cdef Py_ssize_t batch_rows, chunk_rows, shards
-    cdef bint uses_blas, to_inputs
+    cdef Split split
+    cdef int threads
+    cdef bint by_shards
     cdef Phase* phases
     cdef Operation* operations
     cdef Py_ssize_t phase_count, operation_count
-    cdef Blocks blocks, arrays
+    cdef Block* blocks
+    cdef Block** block_tasks  # the first of each task's joined blocks, or NULL
+    cdef Grid update
+    cdef Py_ssize_t block_bytes  # the most that joined blocks' gradients take
 
-    cdef int build(self, Layers layers, tuple kinds, const Matrix* matrix, Py_ssize_t batch_rows,
-                   bint to_inputs) except -1
-    cdef void add_passes(self, const Matrix* matrix) noexcept
+    cdef int build(self, Split split, int threads, bint to_inputs) except -1
+    cdef void add_passes(self, bint to_inputs) noexcept
     cdef void add(self, Cut cut, Action action, Py_ssize_t level) noexcept
-    cdef Grid grid(self, const Phase* phase, Py_ssize_t rows, int threads) noexcept nogil
-    cdef list describe(self, int threads)
+    cdef int add_update(self) except -1
+    cdef Grid grid(self, const Phase* phase, Py_ssize_t rows) noexcept nogil
+    cdef list describe(self)

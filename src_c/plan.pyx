@@ -1,156 +1,153 @@
-"""How a step is divided: into phases that run in turn, and tasks that threads run side by side.
+"""The plan of a step for a team: phases that run in turn, and tasks that run side by side.
 
-Moving data between cores costs more than meeting them, so the split that moves least wins.
-
-- By rows, the default. Each task takes some rows through all layers, forward and backward.
-- By slabs, for a heavy layer: one with far more weights than the batch has values. One thread keeps
-  a slab of its inputs' weights through the forward pass, the backward pass and the update.
-- By shards, for many rows and few weights. Each shard of the batch sums a gradient of its own.
-
-The last phase sums gradients and updates the parameters, block by block.
-
-Chunks, slabs, shards and blocks fix the order of sums, so they follow from shapes alone. Our
-kernels give the same bits for any other cut. BLAS does not, so with it every cut is fixed.
+The split has fixed the order of sums. Our kernels give the same bits however the work is cut beyond
+that, so the plan cuts it by cost and by the team's size. BLAS does not, so its phases get one fixed
+cut that suits a large team. The last phase sums gradients and updates the parameters.
 """
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div, threads_for_phase
-from fastmlp._engine.gradients cimport (
-    COEF_COLUMN, SUM_FEW_ROWS, SUM_MANY_ROWS, UPDATE_ONLY, WHOLE_ARRAYS, Block, Use,
-)
-from fastmlp._engine.kernels cimport fm_tuning
-from fastmlp._engine.layers cimport Layer, even_size, width_at
+from fastmlp._engine.gradients cimport COEF_COLUMN, rows_of_joined
+from fastmlp._engine.layers cimport Layer, Net, even_size, is_wide, padded, slabs_of, width_at
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
-ACTIONS = ("gather", "forward", "slab", "loss", "backward", "store")
+ACTIONS = ("gather", "forward", "slab", "all slabs", "loss", "backward", "store")
 CUTS = ("nothing", "rows", "slabs", "units", "shards", "blocks")
 ARRAYS = ("coefs", "coefs", "intercepts", "slopes")  # for each Role
 
 cdef enum:
-    MAX_SLABS = 8
-    MAX_SHARDS = 16
-    MIN_SHARD_ROWS = 16
     MIN_TASK_ROWS = 8
-    TASKS_WITH_BLAS = 4
+    MIN_TASK_UNITS = 64
+    MIN_BLAS_TASK_ROWS = 48  # BLAS packs the weights anew for each task
+    MAX_BLAS_UNIT_TASKS = 8
+    BLAS_TASKS = 16
+    MIN_ROWS_TO_JOIN = 33  # with fewer rows to sum, a gradient should stay in L1
 
 
-cdef bint assign_slabs(Net* net, const Matrix* matrix, Py_ssize_t rows) noexcept:
-    """Find the heavy layers for chunks of this many rows, and say whether there are any."""
-    cdef Py_ssize_t i, slabs, heavy_bytes = net.backend.kernels.tuning.heavy_bytes
-    cdef double moved_by_rows, moved_by_slabs
-    cdef bint any_layer = False
-    cdef Layer* layer
-    for i in range(matrix.sparse, net.depth):
-        layer = &net.layers[i]
-        moved_by_rows = <double>layer.fan_in * (layer.fan_out + (rows if i == 0 else 0))
-        moved_by_slabs = <double>rows * layer.fan_out
-        if (
-            layer.fan_in >= max(32, rows) and moved_by_rows >= 3 * moved_by_slabs
-            and layer.fan_in * layer.fan_out * net.itemsize >= heavy_bytes
-        ):
-            slabs = 2
-            while slabs < MAX_SLABS and layer.fan_in >= 2 * slabs * max(256, 16 * rows):
-                slabs *= 2
-            layer.slab, any_layer = even_size(layer.fan_in, layer.fan_in // slabs + 1), True
-    return any_layer
-
-
-cdef Py_ssize_t count_shards(const Net* net, const Matrix* matrix, Py_ssize_t rows) noexcept:
-    """Two shards pay if a gradient is less to hand over than their rows' values and deltas.
-
-    More shards only help further cores, so they must cost next to nothing.
-    """
-    cdef Py_ssize_t i, shards = 1, units = matrix.cols
-    if matrix.sparse or net.parameters * net.itemsize > net.backend.kernels.tuning.shard_bytes:
-        return 1
-    for i in range(net.depth):
-        units += 2 * net.layers[i].fan_out
-    while (
-        shards < MAX_SHARDS and rows // (2 * shards) >= MIN_SHARD_ROWS
-        and rows // (2 * shards) * units >= (1 if shards == 1 else 12) * net.parameters
-    ):
-        shards *= 2
-    return shards
-
-
-cdef double row_ns(const Net* net, Operation operation) noexcept:
-    """A rough time for one row of an operation."""
-    cdef Py_ssize_t at = operation.level, terms = 0
+cdef const Layer* multiplied_layer(const Net* net, Operation operation) noexcept:
+    """The layer whose weights the operation multiplies by, or NULL."""
     if operation.action == BACKWARD or operation.action == FORWARD_SLAB:
-        terms = width_at(net, at + 1)
-    elif operation.action == FORWARD and not net.layers[at - 1].slab:
-        terms = width_at(net, at - 1)
+        return &net.layers[operation.level]
+    if operation.action == FORWARD_ALL_SLABS or (
+        operation.action == FORWARD and not net.layers[operation.level - 1].slab
+    ):
+        return &net.layers[operation.level - 1]
+    return NULL
+
+
+cdef int by_place(const void* first, const void* second) noexcept nogil:
+    cdef const Block* a = <const Block*>first
+    cdef const Block* b = <const Block*>second
+    if a.place != b.place:
+        return -1 if a.place < b.place else 1
+    return -1 if a.number < b.number else 1
+
+
+cdef int by_owner(const void* first, const void* second) noexcept nogil:
+    cdef const Block* a = <const Block*>first
+    cdef const Block* b = <const Block*>second
+    return -1 if (a.owner < b.owner if a.owner != b.owner else a.number < b.number) else 1
+
+
+cdef inline double cost_of(const Net* net, const Block* block) noexcept:
+    return 16 + block.rows * ceil_div(block.cols, net.backend.kernels.lanes)
+
+
+cdef void deal_blocks(const Net* net, Block* blocks, Py_ssize_t count, int threads) noexcept:
+    """Give each thread blocks of equal total cost, and sort them by thread.
+
+    Each gets the same range of every array's rows. Those are the weights of its slabs, which so
+    stay in its cache.
+    """
+    cdef double total = 0, before = 0
+    cdef Py_ssize_t i
+    qsort(blocks, count, sizeof(Block), by_place)
+    for i in range(count):
+        total += cost_of(net, &blocks[i])
+    for i in range(count):
+        blocks[i].owner = <Py_ssize_t>(threads * (before + cost_of(net, &blocks[i]) / 2) / total)
+        before += cost_of(net, &blocks[i])
+    qsort(blocks, count, sizeof(Block), by_owner)
+
+
+cdef bint can_join(const Net* net, const Block* first, const Block* block) noexcept:
+    """Whether one product can sum the gradients of all blocks from `first` to `block`."""
+    cdef const Layer* layer = &net.layers[block.layer]
     return (
-        (2 + net.backend.kernels.tuning.fma_ns * terms) * width_at(net, at)
-        / net.backend.kernels.lanes
+        block.owner == first.owner and block.number == first.number + first.joined
+        and block.top > 0 and not layer.blas and (layer.slab == 0 or block.top % layer.slab)
+        and block.top + block.rows - first.top <= net.backend.kernels.tuning.task_rows
     )
 
 
 cdef class Plan:
-    """The phases of a step, for one network, one kind of input and one batch size."""
-
     def __dealloc__(self):
         PyMem_Free(self.phases)
+        PyMem_Free(self.blocks)
+        PyMem_Free(self.block_tasks)
 
-    cdef int build(self, Layers layers, tuple kinds, const Matrix* matrix, Py_ssize_t batch_rows,
-                   bint to_inputs) except -1:
+    cdef int build(self, Split split, int threads, bint to_inputs) except -1:
         """With `to_inputs`, the backward pass goes on to the gradient by X."""
-        cdef Net* net = &layers.net
-        cdef const fm_tuning* tuning = net.backend.kernels.tuning
-        cdef Py_ssize_t capacity = 3 * net.depth + 5
-        cdef Use use = SUM_MANY_ROWS if batch_rows > 32 else SUM_FEW_ROWS
-        self.net, self.batch_rows, self.to_inputs = net, batch_rows, to_inputs
-        self.chunk_rows = min(
-            batch_rows, tuning.chunk_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
+        cdef Py_ssize_t capacity = 3 * split.net.depth + 5
+        self.split, self.threads = split, threads
+        # A team that outnumbers the shards takes the batch by rows, and the update sums by shards.
+        self.by_shards = split.shards > 1 and (
+            threads <= split.shards or split.uses_blas
+            or split.batch_rows > rows_that_fit(split.net, split.matrix, MAX_CHUNK_BYTES)
         )
-        self.shards = 1
-        if not assign_slabs(net, matrix, self.chunk_rows):
-            self.shards = count_shards(net, matrix, batch_rows)
-        if self.shards > 1:
-            self.chunk_rows = min(
-                self.chunk_rows, tuning.task_rows, ceil_div(batch_rows, self.shards)
-            )
-        self.uses_blas = layers.assign_blas(self.chunk_rows)
-
-        self.blocks, self.arrays = Blocks.__new__(Blocks), Blocks.__new__(Blocks)
-        self.blocks.cut(net, kinds, matrix.sparse, UPDATE_ONLY if self.shards > 1 else use)
-        if self.shards > 1:
-            self.arrays.cut(net, kinds, matrix.sparse, WHOLE_ARRAYS)
-
         self.phases = <Phase*>PyMem_Calloc(capacity, sizeof(Phase) + sizeof(Operation))
         if self.phases == NULL:
             raise MemoryError()
         self.operations = <Operation*>(self.phases + capacity)
-        self.add_passes(matrix)
-        self.phases[self.phase_count].cut = BY_BLOCKS
-        self.phases[self.phase_count].row_ns = 0 if self.shards > 1 else layers.row_ns(matrix)
-        self.phase_count += 1
-        return 0
+        self.add_passes(to_inputs)
+        return self.add_update()
 
-    cdef void add_passes(self, const Matrix* matrix) noexcept:
-        cdef const Net* net = self.net
-        cdef Cut usual = BY_SHARDS if self.shards > 1 else BY_ROWS
-        cdef Py_ssize_t at
+    cdef void add_passes(self, bint to_inputs) noexcept:
+        cdef:
+            const Net* net = self.split.net
+            const Layer* layer
+            Cut cut, usual = BY_SHARDS if self.by_shards else BY_ROWS
+            Py_ssize_t at, row_tasks = max(1, self.split.chunk_rows // MIN_TASK_ROWS)
+            bint slab_tasks, slabs_pending = False
         for at in range(net.depth + 1):
-            if at == 0 and matrix.sparse:
-                self.add(BY_NOTHING, GATHER, at)
-            elif at < net.depth and net.layers[at].slab:
-                self.add(BY_SLABS, FORWARD if at else GATHER, at)
-                self.add(BY_SLABS, FORWARD_SLAB, at)
-            else:
-                self.add(usual, FORWARD if at else GATHER, at)
+            layer = &net.layers[at] if at < net.depth else NULL
+            slab_tasks = layer != NULL and layer.slab and (
+                layer.blas or self.threads < 2 * slabs_of(layer) * row_tasks
+            )
+            cut = usual
+            if at == 0 and self.split.matrix.sparse:
+                cut = BY_NOTHING
+            elif slab_tasks or (at == 0 and layer.slab):
+                cut = BY_SLABS
+            elif at and not self.by_shards and not (at == 1 and self.split.matrix.sparse) and (
+                slabs_pending or (is_wide(net, &net.layers[at - 1]) and not net.layers[at - 1].slab)
+            ):
+                cut = BY_UNITS
+            if slabs_pending:
+                self.add(BY_UNITS, FORWARD_ALL_SLABS, at)
+            self.add(cut, FORWARD if at else GATHER, at)
+            if slab_tasks:
+                self.add(cut, FORWARD_SLAB, at)
+            slabs_pending = layer != NULL and layer.slab and not slab_tasks
         self.add(usual, LOSS, net.depth)
         for at in range(net.depth - 1, 0, -1):
-            self.add(BY_UNITS if net.layers[at].slab else usual, BACKWARD, at)
-        if self.to_inputs:
+            layer = &net.layers[at]
+            cut = BY_UNITS if layer.slab or (is_wide(net, layer) and not self.by_shards) else usual
+            self.add(cut, BACKWARD, at)
+        if to_inputs:
             self.add(usual, BACKWARD, 0)
             self.add(usual, STORE_INPUT_GRADIENT, 0)
 
     cdef void add(self, Cut cut, Action action, Py_ssize_t level) noexcept:
         """Append an operation. It joins the last phase unless it needs other tasks' results."""
-        cdef Operation* operation = &self.operations[self.operation_count]
-        cdef Phase* phase = &self.phases[max(0, self.phase_count - 1)]
+        cdef:
+            const Net* net = self.split.net
+            Operation* operation = &self.operations[self.operation_count]
+            Phase* phase = &self.phases[max(0, self.phase_count - 1)]
+            double lanes = net.backend.kernels.lanes
         operation[0] = Operation(action, level)
         if not (
             self.phase_count and phase.cut == cut
@@ -159,62 +156,108 @@ cdef class Plan:
             phase = &self.phases[self.phase_count]
             phase.cut, phase.operations = cut, operation
             self.phase_count += 1
-        phase.row_ns += row_ns(self.net, operation[0])
         phase.operation_count += 1
         self.operation_count += 1
+        cdef const Layer* layer = multiplied_layer(net, operation[0])
+        phase.row_ns += 2 * width_at(net, level) / lanes
+        if layer != NULL:
+            phase.row_ns += net.backend.kernels.tuning.fma_ns * layer.fan_in * layer.fan_out / lanes
+            phase.uses_blas |= layer.blas
 
-    cdef Grid grid(self, const Phase* phase, Py_ssize_t rows, int threads) noexcept nogil:
-        """Cut a phase into tasks, for a chunk of this many rows and at most this many threads."""
+    cdef int add_update(self) except -1:
+        """Add the last phase. Its tasks are blocks, joined where a taller product is faster."""
         cdef:
-            const Net* net = self.net
-            Py_ssize_t task_rows = net.backend.kernels.tuning.task_rows
-            Py_ssize_t wanted, width, units = 0, unit_tasks = 1, row_tasks
-            double ns = phase.row_ns * (rows + 2)  # reading the weights costs about two rows
+            Split split = self.split
+            const Net* net = split.net
+            Py_ssize_t i, slot = 0, slots = 0, count = split.blocks.count
+            Py_ssize_t rows = split.batch_rows if split.shards > 1 else split.chunk_rows
+            double ns = 5.0 * net.parameters / net.backend.kernels.lanes
+            Block* first
+        if self.by_shards:
+            ns, rows = ns * (1 + split.shards / 8.0), 0
+        cdef int threads = threads_for_phase(self.threads, ns + split.row_ns * rows)
+        self.blocks = <Block*>PyMem_Calloc(count, sizeof(Block))
+        if self.blocks == NULL:
+            raise MemoryError()
+        memcpy(self.blocks, split.blocks.blocks, count * sizeof(Block))
+        if threads > 1:
+            deal_blocks(net, self.blocks, count, threads)
+        first = self.blocks
+        for i in range(1, count):
+            if rows >= MIN_ROWS_TO_JOIN and can_join(net, first, &self.blocks[i]):
+                first.joined += 1
+            else:
+                slot = slot + 1 if self.blocks[i].owner == first.owner else 0
+                first, slots = &self.blocks[i], max(slots, slot)
+
+        # The pool gives each thread equally many tasks, so some are empty.
+        slots += 1
+        self.update = Grid(threads * slots, 1, 0, threads)
+        self.block_tasks = <Block**>PyMem_Calloc(self.update.tasks, sizeof(Block*))
+        if self.block_tasks == NULL:
+            raise MemoryError()
+        first = self.blocks
+        while first < self.blocks + count:
+            slot = slot + 1 if first > self.blocks and first.owner == (first - 1).owner else 0
+            self.block_tasks[first.owner * slots + slot] = first
+            self.block_bytes = max(
+                self.block_bytes,
+                rows_of_joined(first) * padded(first.cols, net.itemsize) * net.itemsize,
+            )
+            first += first.joined
+        self.phases[self.phase_count].cut = BY_BLOCKS
+        self.phase_count += 1
+        return 0
+
+    cdef Grid grid(self, const Phase* phase, Py_ssize_t rows) noexcept nogil:
+        """Cut a phase into tasks, for a chunk of this many rows."""
+        cdef:
+            const Net* net = self.split.net
+            Py_ssize_t task_rows = net.backend.kernels.tuning.task_rows, units = 0, unit_tasks = 1
+            Py_ssize_t level, wanted, row_tasks, most_row_tasks = max(1, rows // MIN_TASK_ROWS)
+            int threads
+        if phase.cut == BY_BLOCKS:
+            return self.update
         if phase.cut == BY_NOTHING:
             return Grid(1, 1, 0, 1)
         if phase.cut == BY_SHARDS:
-            return Grid(self.shards, self.shards, 0, threads)
-        if phase.cut == BY_BLOCKS:
-            ns = phase.row_ns * rows + 5.0 * net.parameters / net.backend.kernels.lanes
-            return Grid(self.blocks.count, 1, 0, threads_for_phase(threads, ns))
-        threads = threads_for_phase(threads, ns)
-        wanted = TASKS_WITH_BLAS if self.uses_blas else threads
+            return Grid(self.split.shards, self.split.shards, 0, self.threads)
+        # Reading the weights costs about two rows.
+        wanted = threads = threads_for_phase(self.threads, phase.row_ns * (rows + 2))
+        if phase.uses_blas:
+            wanted, most_row_tasks = BLAS_TASKS, 1
+            while 2 * most_row_tasks * MIN_BLAS_TASK_ROWS <= rows:
+                most_row_tasks *= 2
         if phase.cut != BY_ROWS:
-            width = width_at(net, phase.operations.level)
-            units = net.layers[phase.operations.level].slab
-            if phase.cut == BY_UNITS:
-                units = min(units, even_size(width, width // wanted + 1))
-            unit_tasks, task_rows = ceil_div(width, units), 2 * task_rows
+            level, task_rows = phase.operations.level, 2 * task_rows
+            if phase.cut == BY_SLABS:
+                units = net.layers[level].slab
+            else:
+                unit_tasks = min(wanted, max(1, width_at(net, level) // MIN_TASK_UNITS))
+                if phase.uses_blas:
+                    unit_tasks = min(unit_tasks, <Py_ssize_t>MAX_BLAS_UNIT_TASKS)
+                units = even_size(width_at(net, level), ceil_div(width_at(net, level), unit_tasks))
+            unit_tasks = ceil_div(width_at(net, level), units)
             wanted = ceil_div(wanted, unit_tasks)
-        row_tasks = max(1, min(wanted * ceil_div(rows, wanted * task_rows), rows // MIN_TASK_ROWS))
+        row_tasks = min(wanted * ceil_div(rows, wanted * task_rows), most_row_tasks)
         return Grid(row_tasks * unit_tasks, row_tasks, units, threads)
 
-    cdef list describe(self, int threads):
-        """The phases for a whole batch, as plain data. training.pyi describes it."""
-        cdef Py_ssize_t i, j, rows = self.batch_rows, width
+    cdef list describe(self):
+        """The phases for a batch's first chunk, as plain data. training.pyi describes it."""
+        cdef Py_ssize_t i, j, rows = self.split.batch_rows
         cdef const Phase* phase
-        cdef const Block* block
         cdef Grid grid
-        if self.shards == 1:
-            rows //= ceil_div(rows, self.chunk_rows)
+        if self.split.shards == 1:
+            rows //= ceil_div(rows, self.split.chunk_rows)
         phases = []
         for i in range(self.phase_count):
-            phase, tasks = &self.phases[i], []
-            grid = self.grid(phase, rows, threads)
-            for j in range(grid.tasks):
-                if phase.cut == BY_BLOCKS:
-                    block = &self.blocks.blocks[j]
-                    area = [range(block.top, block.top + block.rows),
-                            range(block.left, block.left + block.cols)]
-                    area = area[::-1] if block.role == COEF_COLUMN else area
-                    tasks.append([(ARRAYS[<int>block.role], block.layer, *area)])
-                    continue
-                top, left = j % grid.row_tasks, j // grid.row_tasks * grid.units
-                width = width_at(self.net, phase.operations.level)
-                tasks.append((
-                    range(rows * top // grid.row_tasks, rows * (top + 1) // grid.row_tasks),
-                    range(left, min(left + grid.units, width)) if grid.units else None,
-                ))
+            phase = &self.phases[i]
+            grid = self.grid(phase, rows)
+            if phase.cut == BY_BLOCKS:
+                tasks = [describe_blocks(self.block_tasks[j]) for j in range(grid.tasks)]
+            else:
+                width = width_at(self.split.net, phase.operations.level)
+                tasks = [describe_rows(grid, j, rows, width) for j in range(grid.tasks)]
             operations = [
                 (ACTIONS[<int>phase.operations[j].action], phase.operations[j].level)
                 for j in range(phase.operation_count)
@@ -225,3 +268,21 @@ cdef class Plan:
                 "threads": grid.threads, "tasks": tasks,
             })
         return phases
+
+
+cdef tuple describe_rows(Grid grid, Py_ssize_t index, Py_ssize_t rows, Py_ssize_t width):
+    cdef Py_ssize_t top = index % grid.row_tasks, left = index // grid.row_tasks * grid.units
+    return (
+        range(rows * top // grid.row_tasks, rows * (top + 1) // grid.row_tasks),
+        range(left, min(left + grid.units, width)) if grid.units else None,
+    )
+
+
+cdef object describe_blocks(const Block* first):
+    if first == NULL:
+        return None
+    rows = range(first.top, first.top + rows_of_joined(first))
+    columns = range(first.left, first.left + first.cols)
+    if first.role == COEF_COLUMN:
+        rows, columns = columns, rows
+    return ARRAYS[<int>first.role], first.layer, rows, columns

@@ -14,8 +14,13 @@ typedef void (*fm_task)(void *context, ptrdiff_t index, int thread);
 uint64_t fm_enter(void);
 void fm_leave(uint64_t saved_mode);
 
-/* Runs tasks 0 to count - 1, count < 2^24, on at most `threads` threads, the caller's included.
- * Returns whether a worker ran any. */
+enum {
+    FM_HELPED = 1, /* a worker ran a task */
+    FM_STALLED = 2 /* the caller waited so long that a worker seems to have lost its core */
+};
+
+/* Runs tasks 0 to count - 1, on at most `threads` threads, the caller's included.
+ * Returns the events that happened. */
 int fm_run(fm_task task, void *context, ptrdiff_t count, int threads);
 
 /* While the sum of all changes is positive, idle workers wait briefly before they sleep. */

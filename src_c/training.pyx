@@ -6,15 +6,16 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastmlp._engine.fastmlp_threads cimport NS_BETWEEN_SIGNAL_CHECKS, enter, leave, linger
-from fastmlp._engine.gradients cimport WHOLE_ARRAYS, Block, Blocks, Step, apply_step
+from fastmlp._engine.gradients cimport Block, Blocks, Step, apply_step
 from fastmlp._engine.kernels cimport (
     FM_ADAM, FM_EXTERNAL, FM_KEEP_GRADIENT, FM_MOMENTUM, FM_NESTEROV, FM_QUANTILE, FM_SGD,
     FM_SOFTMAX_CROSS_ENTROPY, fm_block, loss_code,
 )
 from fastmlp._engine.layers cimport Layers, width_at
 from fastmlp._engine.passes cimport Pass
+from fastmlp._engine.plan cimport Plan
 from fastmlp._engine.rows cimport Rows, row_numbers, source_of
-from fastmlp._engine.steps cimport DECLINED, Stepper, Totals
+from fastmlp._engine.steps cimport DECLINED, UPDATED, Outcome, Stepper, Totals
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def apply_gradient(Layers layers not None, tuple kinds not None, optimizer, grad
         Block array
         double penalty = 0
         uint64_t saved_mode
-    arrays.cut(&layers.net, kinds, False, WHOLE_ARRAYS)
+    arrays.cut(&layers.net, kinds, False, True)
     with nogil:
         saved_mode = enter()
         for array in arrays.blocks[:arrays.count]:
@@ -126,16 +127,16 @@ cdef class Session(Stepper):
         return 0
 
     def __enter__(self):
-        if self.step_plan is None:
+        if self.split is None:
             raise RuntimeError("There is no network to work on.")
-        if self.step_plan.uses_blas:
+        if self.split.uses_blas:
             serial_blas.__enter__()
         linger(1)
         return self
 
     def __exit__(self, *_error):
         linger(-1)
-        if self.step_plan is not None and self.step_plan.uses_blas:
+        if self.split is not None and self.split.uses_blas:
             serial_blas.__exit__()
 
     cdef Py_ssize_t begin(self, order, seed, bint with_backward) except -1:
@@ -164,7 +165,7 @@ cdef class Session(Stepper):
         cdef cnp.npy_intp size = self.layers.net.parameters
         cdef Totals totals
         cdef double penalty
-        if self.rows.matrix.rows > self.step_plan.batch_rows:
+        if self.rows.matrix.rows > self.split.batch_rows:
             raise RuntimeError("This Trainer's batches are smaller than its data.")
         flat = cnp.PyArray_ZEROS(1, &size, self.layers.dtype.type_num, 0)
         cdef Py_ssize_t rows = self.begin(None, seed, True)
@@ -229,8 +230,8 @@ cdef class Trainer(Session):
 
     @property
     def plan(self):
-        """The phases of a step, with their tasks."""
-        return self.step_plan.describe(self.threads)
+        """The phases of a step on the largest team, with their tasks."""
+        return (<Plan>self.plans[-1]).describe()
 
     def epoch(self, optimizer, order=None, seed=None, int64_t annealed_before=0,
               int64_t annealed_steps=0):
@@ -247,7 +248,7 @@ cdef class Trainer(Session):
         So a NaN means that nothing has changed, and so does None, which declines the step.
         """
         cdef Py_ssize_t rows = self.rows.matrix.rows if order is None else len(order)
-        if self.step_plan.shards > 1 or rows > self.step_plan.chunk_rows:
+        if self.split.shards > 1 or rows > self.split.chunk_rows:
             return None
         return self.train(optimizer, order, seed, 0, 0, True)
 
@@ -260,22 +261,24 @@ cdef class Trainer(Session):
             int64_t step = 0
             double penalty, loss = 0, annealing = 1
             Totals totals
+            Outcome outcome
         self.only_if_safe = only_if_safe
         try:
             with nogil:
                 while position < rows and isfinite(loss):
                     self.allow_interrupt()
-                    count = min(self.step_plan.batch_rows, rows - position)
+                    count = min(self.split.batch_rows, rows - position)
                     if annealed_steps:
                         annealing = 0.5 + 0.5 * cos(
                             M_PI * (annealed_before + step) / annealed_steps
                         )
                     self.work.step = updater.next_step(annealing)
                     self.work.p.dropout_key = key + <uint32_t>step * <uint32_t>0x2545F491
-                    if self.step(position, count, &totals, &penalty) == DECLINED:
+                    outcome = self.step(position, count, &totals, &penalty)
+                    if outcome == DECLINED:
                         break
                     loss += count * self.mean_loss(totals, penalty)
-                    updater.steps += totals.weight != 0 and isfinite(totals.loss)
+                    updater.steps += outcome == UPDATED
                     position, step = position + count, step + 1
         finally:
             self.end()
@@ -288,9 +291,9 @@ cdef class Trainer(Session):
         """The mean loss of the rows in `order`, without penalty or dropout."""
         cdef:
             Totals batch, totals = Totals(0, 0)
-            double penalty, row_ns = self.layers.row_ns(&self.rows.matrix)
-            Py_ssize_t batch_rows = self.step_plan.chunk_rows * (
-                1 + <Py_ssize_t>(NS_BETWEEN_SIGNAL_CHECKS / (row_ns * self.step_plan.chunk_rows))
+            double penalty, row_ns = self.split.row_ns
+            Py_ssize_t batch_rows = self.split.chunk_rows * (
+                1 + <Py_ssize_t>(NS_BETWEEN_SIGNAL_CHECKS / (row_ns * self.split.chunk_rows))
             )
             Py_ssize_t position = 0, rows = self.begin(order, None, False)
         try:

@@ -33,7 +33,8 @@ cdef struct Scratch:
     Fault fault
 
 cdef struct Needs:
-    Py_ssize_t batches, rows  # how many batches, and the rows of each
+    Py_ssize_t batches
+    Py_ssize_t rows, later_rows  # of the first batch buffer, and of each other one
     int threads
     bint backward, gates, input_deltas
     Py_ssize_t block_bytes, shared_bytes
@@ -52,7 +53,8 @@ cdef class Workspace:
     cdef void keep_apart(self) noexcept
     cdef void carve(self, const Net* net, const Matrix* matrix) noexcept
     cdef void carve_level(
-        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at) noexcept
+        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at, Py_ssize_t rows
+    ) noexcept
     cdef Fault fault(self) noexcept nogil
 
 

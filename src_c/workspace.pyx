@@ -87,7 +87,7 @@ cdef class Workspace:
             self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))
         for i in range(self.needs.batches):
             self.keep_apart()
-            batch = &self.batches[i]
+            batch, rows = &self.batches[i], self.needs.later_rows if i else self.needs.rows
             batch.weights = <double*>self.take(rows * sizeof(double))
             batch.losses = <double*>self.take(rows * sizeof(double))
             if matrix.sparse:
@@ -100,10 +100,10 @@ cdef class Workspace:
                 batch.by_column.values = <char*>self.take(stored * net.itemsize)
                 batch.places = <int64_t*>self.take(stored * sizeof(int64_t))
             for at in range(net.depth + 1):
-                self.carve_level(net, matrix, &batch.levels[at], at)
+                self.carve_level(net, matrix, &batch.levels[at], at, rows)
 
     cdef void carve_level(
-        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at
+        self, const Net* net, const Matrix* matrix, Level* level, Py_ssize_t at, Py_ssize_t rows
     ) noexcept:
         cdef Py_ssize_t size
         level.width = width_at(net, at)
@@ -112,7 +112,7 @@ cdef class Workspace:
         if at == 0 and net.layers[0].fan_out > 1 and not self.needs.input_deltas:
             level.slab = net.layers[0].slab
         level.ld = padded(level.slab or level.width, net.itemsize)
-        size = self.needs.rows * level.ld * net.itemsize
+        size = rows * level.ld * net.itemsize
         if level.slab:
             level.slab_bytes = size + PREFETCH_REACH
             size = level.slab_bytes * slabs_of(net.layers)

@@ -42,8 +42,10 @@ EXPECTED_CUTS = {
     "slabs into one unit": "slabs rows blocks",
     "one row": "slabs slabs rows units blocks",
     "shards": "shards blocks",
+    "shards of several chunks": "shards blocks",
+    "wide": "rows units rows units blocks",
     "chunks in shards": "shards blocks",
-    "chunks": "rows blocks",
+    "chunks": "rows units rows blocks",
     "blas": "rows slabs rows units blocks",
 }
 
@@ -84,7 +86,7 @@ def test_tasks_cover_each_value_and_parameter_once(split, n_threads):
         assert (coverage(areas) == 1).all()
     for layer, fan_in in enumerate(sizes[:-1]):
         for kind, height in ("coefs", fan_in), ("intercepts", 1):
-            blocks = [block for task in update["tasks"] for block in task]
+            blocks = filter(None, update["tasks"])
             counts = coverage([block[2:] for block in blocks if block[:2] == (kind, layer)])
             np.testing.assert_array_equal(counts, np.ones((height, sizes[layer + 1])))
 
@@ -94,6 +96,27 @@ def coverage(areas):
     for rows, columns in areas:
         counts[rows.start : rows.stop, columns.start : columns.stop] += 1
     return counts
+
+
+@pytest.mark.parametrize("products", ["auto", "blas"], indirect=True)
+@pytest.mark.parametrize(
+    ("sizes", "batch_size"),
+    [([16, 256, 256, 256, 26], 200), ([784, 1024, 1024, 10], 512), ([784, 100, 10], 400)],
+)
+def test_most_arithmetic_has_a_task_for_each_of_eight_cores(sizes, batch_size, products):
+    for phase in plan_of(sizes, batch_size, 8, dtype="float32"):
+        widths = [sizes[level] for action, level in phase["operations"] if action != "gather"]
+        if phase["name"] == "update" or (sum(widths) >= 256 and phase["cut"] != "rows"):
+            assert len(list(filter(None, phase["tasks"]))) >= 8, phase["name"]
+        elif products == "auto" and sum(widths) >= 512:
+            assert len(phase["tasks"]) >= 8, phase["name"]
+
+
+def test_a_team_that_outnumbers_the_shards_or_slabs_cuts_further():
+    assert cuts(plan_of([16, 256, 256, 256, 26], 200, 2, dtype="float32")) == ["shards", "blocks"]
+    assert cuts(plan_of([16, 256, 256, 256, 26], 200, 8, dtype="float32")) == ["rows", "blocks"]
+    widest = plan_of([784, 1000, 10], 4, 16)[1]
+    assert (widest["name"], len(widest["tasks"]) > 8) == ("all slabs 1, forward 1", True)
 
 
 @pytest.mark.parametrize("call", ["train_epoch", "predict"])

@@ -18,6 +18,8 @@ SPLITS = {  # layer sizes, rows, batch size
     "slabs into one unit": ([16500, 1, 3], 10, 4),
     "one row": ([300, 530, 270, 10], 6, 1),
     "shards": ([16, 100, 26], 403, 200),
+    "shards of several chunks": ([16, 200, 200, 26], 610, 300),
+    "wide": ([40, 370, 380, 3], 410, 400),
     "chunks in shards": ([8, 16, 3], 5001, 5000),
     "chunks": ([300, 900, 3], 1200, 1100),
     "blas": ([20, 1030, 1024, 3], 260, 256),
@@ -39,7 +41,7 @@ def train(network, optimizer, split, layout):
 @pytest.mark.parametrize("settings", [{}, {"activation": "prelu", "dropout": 0.1}], ids=str)
 def test_split(split, layout, products, settings):
     results = []
-    for n_threads in (1, 2, 3, 7):
+    for n_threads in (1, 2, 3, 7, 64):
         network, twin = twins(SPLITS[split][0], n_threads=n_threads, loss=LOSS, alpha=1, **settings)
         results.append(train(network, fastmlp.SGD(0.01), split, layout))
         np.testing.assert_equal(results[-1], results[0])

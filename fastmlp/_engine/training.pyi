@@ -13,7 +13,7 @@ class Phase(TypedDict):
     operations: list[tuple[str, int]]  # action and level
     cut: str  # "nothing", "rows", "slabs", "units", "shards" or "blocks"
     threads: int
-    # Each is (rows, units or None); in the update, a list of (kind, layer, rows, columns).
+    # Each is (rows, units or None); in the update, (kind, layer, rows, columns) or None.
     tasks: list[Any]
 
 def apply_gradient(layers: Layers, kinds: Kinds, optimizer: Any, gradient: Array) -> bool: ...
