@@ -9,7 +9,7 @@ from fastmlp._engine.kernels cimport (
 )
 from fastmlp._engine.layers cimport Layer, even_size, padded
 from fastmlp._engine.passes cimport Units, block_of
-from fastmlp._engine.products cimport multiply, suits_fused_update
+from fastmlp._engine.products cimport BLAS, multiply, suits_fused_update
 from fastmlp._engine.workspace cimport Batch, Level, offset_of
 
 cdef dict ROLES = {"coefs": COEF, "intercepts": INTERCEPT, "slopes": SLOPE}
@@ -61,7 +61,7 @@ cdef class Blocks:
             width = even_size(width, tuning.block_row_bytes // itemsize)
             height = tuning.l1_bytes // (padded(width, itemsize) * itemsize)
             height = max(height // 2, min(height, array.rows // 32))  # enough for many cores
-            if layer.blas:  # which packs the deltas anew for each block
+            if layer.engine == BLAS:  # which packs the deltas anew for each block
                 height = min(max(array.rows // 4, tuning.task_rows // 2), 2 * tuning.task_rows)
             # A product reads the inputs from the start of a vector.
             height = even_size(slab, min(height, ceil_div(array.rows, 2)))
@@ -126,7 +126,7 @@ cdef void sum_gradient(
         const Net* net = p.net
         const Level* level = &task.batch.levels[block.layer + 1]
         char* terms = level.slope_gates if block.role == SLOPE else level.deltas
-        fm_product job
+        fm_product job, outer
     if block.role == INTERCEPT or block.role == SLOPE:
         net.backend.kernels.sum_rows(
             out.data, block_of(net, level, terms, task, Units(block.left, block.cols)), accumulate
@@ -134,7 +134,15 @@ cdef void sum_gradient(
         return
     job = gradient_product(net, block, task)
     job.c, job.ldc, job.accumulate, job.pack = out.data, out.ld, accumulate, task.scratch.pack
-    multiply(&net.backend, net.layers[block.layer].blas, &job)
+    if block.layer == 0 and p.base != NULL:  # X = base + rest, and this is base's outer product
+        net.backend.kernels.sum_rows(
+            task.scratch.row, fm_block(<void*>job.b, job.k, job.n, job.ldb), False
+        )
+        outer = job
+        outer.k, outer.a, outer.b = 1, p.base + block.top * net.itemsize, task.scratch.row
+        net.backend.kernels.dense_product(&outer)
+        job.accumulate = True
+    multiply(&net.backend, net.layers[block.layer].engine, &job)
 
 
 cdef inline fm_parameters parameters_of(
@@ -173,9 +181,11 @@ cdef bint step_as_one_pass(
     cdef Block joined = blocks[0]
     if blocks.role == INTERCEPT or blocks.role == SLOPE or not fm_is_one_pass(&update):
         return False
+    if blocks.layer == 0 and p.base != NULL:
+        return False
     joined.rows = rows_of_joined(blocks)
     job = gradient_product(p.net, &joined, task)
-    if not suits_fused_update(&p.net.backend, &job):
+    if not suits_fused_update(&p.net.backend, p.net.layers[blocks.layer].engine, &job):
         return False
     for i in range(blocks.joined):
         job = gradient_product(p.net, &blocks[i], task)

@@ -7,6 +7,7 @@ from libc.math cimport isinf
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from fastmlp._engine.base cimport find_base
 from fastmlp._engine.fastmlp_threads cimport (
     NS_BETWEEN_SIGNAL_CHECKS, ceil_div, enter, leave, nanoseconds, run,
 )
@@ -24,6 +25,7 @@ from fastmlp._engine.workspace cimport (
 import numpy as np
 
 from fastmlp._engine.blas import serial_blas
+from fastmlp._engine.rows import ROWS_NEEDED
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -134,7 +136,10 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
         max(tuning.task_rows // 2, rows_that_fit(net, matrix, tuning.l2_bytes)),
     )
-    cdef bint uses_blas = layers.assign_blas(job.chunk_rows)
+    cdef bint uses_blas = layers.assign_engines(job.chunk_rows)
+    base = find_base(net, matrix, job.chunk_rows)
+    if base is not None:
+        job.p.base = cnp.PyArray_BYTES(base)
     if not uses_blas:  # its bits depend on the cut, so only our kernels may follow the threads
         threads = job.team.rungs[job.team.rung].threads
         chunks = threads * ceil_div(job.rows, threads * job.chunk_rows)
@@ -156,6 +161,8 @@ cdef object predict(Job* job, Layers layers, X, order, n_threads, cnp.dtype resu
     cdef Rows rows = X if type(X) is Rows else Rows.__new__(Rows, X)
     cdef cnp.npy_intp shape[2]
     layers.check_input(&rows.matrix)
+    if order is not None and rows.matrix.by_column != NULL:
+        raise TypeError(ROWS_NEEDED)
     job.p.net, job.p.matrix, job.rows = &layers.net, &rows.matrix, rows.matrix.rows
     job.p.order = row_numbers(order, &job.rows)
     shape[0], shape[1] = job.rows, width_at(&layers.net, job.level) + job.mirror

@@ -5,10 +5,12 @@ cdef extern from "kernels/kernels.h" nogil:
     enum:
         FM_PAD_BYTES
         FM_PACK_BYTES
+        FM_ROUNDED_A_BYTES
         FM_MAX_TERMS
 
     ctypedef enum fm_isa:
         FM_BASELINE
+        FM_AVX512
 
     ctypedef enum fm_activation:
         FM_IDENTITY
@@ -84,10 +86,11 @@ cdef extern from "kernels/kernels.h" nogil:
         const char* data
         Py_ssize_t stride, itemsize
         fm_source_type type
+        const void* base
 
     ctypedef struct fm_tuning:
-        Py_ssize_t blas_rows, blas_units, blas_terms, fused_vectors
-        double fma_ns, fma_latency, dense_cycles, sparse_cycles
+        Py_ssize_t blas_rows, blas_units, fused_vectors
+        double blas_gain, fma_ns, fma_latency, dense_cycles, sparse_cycles
         Py_ssize_t l1_bytes, l2_bytes, block_row_bytes, chunk_rows, task_rows
         Py_ssize_t heavy_bytes, shard_bytes
 
@@ -114,6 +117,10 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*project_vectors)(
             const void**, const void*, int, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
+        bint (*gather_columns)(
+            const fm_source*, Py_ssize_t, const void*, fm_block, void*) noexcept nogil
+        double (*repeat_share)(fm_block) noexcept nogil
+        double (*find_base)(fm_block, void*) noexcept nogil
         double (*peak)(fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil
@@ -125,6 +132,8 @@ cdef extern from "kernels/kernels.h" nogil:
 
     bint fm_is_one_pass(const fm_update*)
     fm_isa fm_best_isa()
+    bint fm_has_fast_bfloat16()
+    void fm_bfloat16_product(const fm_product*, bint)
     const fm_kernels* fm_kernel_table(fm_isa, bint)
 
 # In the order of PRODUCTS.
@@ -137,9 +146,10 @@ cdef enum Products:
 # The settings at the start of a call, which keeps them to its end.
 cdef struct Backend:
     const fm_kernels* kernels
-    fm_isa isa
     Products products
+    double blas_gain  # how many times faster BLAS is than these kernels' dense tiles
+    bint bfloat16  # whether products may round their operands
 
-cdef Backend current_backend(bint is_double) noexcept
+cdef Backend current_backend(bint is_double, bint bfloat16) noexcept
 cdef fm_activation activation_code(object name) except *
 cdef fm_loss_kind loss_code(object name) except *

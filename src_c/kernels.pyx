@@ -10,7 +10,8 @@ LOSSES = (
     "absolute_error", "huber", "quantile",
 )
 
-cdef fm_isa isa = fm_best_isa()
+cdef fm_isa best_isa = fm_best_isa(), isa = best_isa
+cdef bint has_fast_bfloat16 = fm_has_fast_bfloat16()
 cdef Products products = CHOOSE_PRODUCTS
 
 
@@ -26,7 +27,7 @@ def select(isa_cap, product_path):
     global isa, products
     cdef int cap = position("The instruction set", isa_cap, ISAS)
     products = <Products>position("The product path", product_path, PRODUCTS)
-    isa = <fm_isa>min(cap, <int>fm_best_isa())
+    isa = <fm_isa>min(cap, <int>best_isa)
 
 
 def selected():
@@ -34,8 +35,17 @@ def selected():
     return ISAS[<int>isa], PRODUCTS[<int>products]
 
 
-cdef Backend current_backend(bint is_double) noexcept:
-    return Backend(fm_kernel_table(isa, is_double), isa, products)
+cpdef bint runs_bfloat16() noexcept:
+    """Whether the kernels in use compute large products in bfloat16, where that is allowed."""
+    return has_fast_bfloat16 and isa == FM_AVX512 and products != ALL_BLAS
+
+
+cdef Backend current_backend(bint is_double, bint bfloat16) noexcept:
+    cdef const fm_kernels* kernels = fm_kernel_table(isa, is_double)
+    cdef double blas_gain = kernels.tuning.blas_gain
+    if isa == FM_BASELINE:  # BLAS uses the CPU's widest vectors, even if we are told not to
+        blas_gain *= fm_kernel_table(best_isa, is_double).lanes // kernels.lanes
+    return Backend(kernels, products, blas_gain, bfloat16 and not is_double and runs_bfloat16())
 
 
 cdef fm_activation activation_code(object name) except *:

@@ -1,6 +1,7 @@
 cimport numpy as cnp
 
 from fastmlp._engine.kernels cimport FM_IDENTITY, FM_PAD_BYTES, FM_RELU, Backend, fm_activation
+from fastmlp._engine.products cimport BLAS, Engine
 from fastmlp._engine.rows cimport Matrix
 
 cdef struct Layer:
@@ -8,7 +9,7 @@ cdef struct Layer:
     char* coef  # (fan_in, fan_out), the user's own array, like the next two
     char* intercept  # (fan_out,)
     char* slope  # (fan_out,) in the hidden layers of a PReLU network
-    bint blas  # whether its dense products go to BLAS
+    Engine engine
     Py_ssize_t slab  # the inputs in each slab of a heavy layer (see split.pyx), else 0
 
 cdef struct Net:
@@ -26,7 +27,7 @@ cdef class Layers:
     cdef char* bind(self, object arrays, Py_ssize_t index, str name, int ndim, bint writable,
                     Py_ssize_t* shape) except NULL
     cdef int check_input(self, const Matrix* matrix) except -1
-    cdef bint assign_blas(self, Py_ssize_t rows) noexcept
+    cdef bint assign_engines(self, Py_ssize_t rows) noexcept
     cdef double row_ns(self, const Matrix* matrix) noexcept
     cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept
 
@@ -47,7 +48,7 @@ cdef inline Py_ssize_t slabs_of(const Layer* layer) noexcept nogil:
 
 cdef inline bint is_wide(const Net* net, const Layer* layer) noexcept nogil:
     """Whether tasks should share out the layer's units, rather than each read all its weights."""
-    cdef Py_ssize_t least = net.backend.kernels.tuning.l2_bytes * (1 if layer.blas else 4)
+    cdef Py_ssize_t least = net.backend.kernels.tuning.l2_bytes * (1 if layer.engine == BLAS else 4)
     return layer.fan_in * layer.fan_out * net.itemsize >= least
 
 

@@ -6,7 +6,7 @@ The engine works on the caller's arrays and keeps no copy, so every call sees ev
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from fastmlp._engine.kernels cimport FM_PRELU, activation_code, current_backend
-from fastmlp._engine.products cimport suits_blas
+from fastmlp._engine.products cimport engine_for
 
 import numpy as np
 
@@ -32,7 +32,7 @@ cdef class Layers:
         if dtype.type_num not in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
             raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
         self.dtype, self.arrays = cnp.PyArray_DescrFromType(dtype.type_num), []
-        net.backend = current_backend(dtype.type_num == cnp.NPY_FLOAT64)
+        net.backend = current_backend(dtype.type_num == cnp.NPY_FLOAT64, bfloat16)
         net.itemsize = net.backend.kernels.itemsize
         net.activation = activation_code(activation)
         net.depth = len(coefs)
@@ -101,15 +101,15 @@ cdef class Layers:
             )
         return 0
 
-    cdef bint assign_blas(self, Py_ssize_t rows) noexcept:
-        """Decide which layers go to BLAS for chunks of this many rows; return whether any do."""
+    cdef bint assign_engines(self, Py_ssize_t rows) noexcept:
+        """Choose each layer's engine for chunks of this many rows; say whether any is BLAS."""
         cdef bint any_layer = False
         cdef Layer* layer
         cdef Py_ssize_t i
         for i in range(self.net.depth):
             layer = &self.net.layers[i]
-            layer.blas = suits_blas(&self.net.backend, rows, layer.fan_out, layer.fan_in)
-            any_layer |= layer.blas
+            layer.engine = engine_for(&self.net.backend, rows, layer.fan_out, layer.fan_in)
+            any_layer |= layer.engine == BLAS
         return any_layer
 
     cdef double row_ns(self, const Matrix* matrix) noexcept:

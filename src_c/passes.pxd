@@ -9,6 +9,7 @@ from fastmlp._engine.workspace cimport Batch, Level, Scratch, offset_of
 cdef struct Pass:
     const Net* net
     const Matrix* matrix
+    const char* base  # a padded row that level 0 leaves out (see base.pyx), or NULL
     const Py_ssize_t* order  # the row at each position; NULL for rows in order
     const int32_t* labels  # (rows,) for softmax
     fm_source targets  # (rows, outputs) for the other losses

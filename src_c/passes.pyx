@@ -8,7 +8,9 @@ from fastmlp._engine.kernels cimport (
 )
 from fastmlp._engine.layers cimport Layer, has_gates, slabs_of
 from fastmlp._engine.products cimport multiply
-from fastmlp._engine.rows cimport BAD_ROW_NUMBER, BAD_TARGET, NON_FINITE_INPUT, Fault, compress
+from fastmlp._engine.rows cimport (
+    BAD_ROW_NUMBER, BAD_TARGET, NON_FINITE_INPUT, Fault, compress, read_rows,
+)
 
 
 cdef inline bint fail(Task task, Fault fault) noexcept nogil:
@@ -34,17 +36,16 @@ cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil:
         const fm_kernels* kernels = p.net.backend.kernels
         Level* level = task.batch.levels
         const Py_ssize_t* rows = row_numbers_of(p, task)
-        fm_source source = p.matrix.source
         Fault fault
     if rows == NULL:
         return False
     if p.matrix.sparse:
         fault = compress(kernels, p.matrix, rows, task.rows, &task.batch.by_row)
         return not fault or fail(task, fault)
-    source.data += units.left * source.itemsize
-    return kernels.gather(source, rows, block_of(p.net, level, level.values, task, units)) or fail(
-        task, NON_FINITE_INPUT
-    )
+    return read_rows(
+        kernels, p.matrix, rows, units.left, p.base,
+        block_of(p.net, level, level.values, task, units), task.scratch.pack,
+    ) or fail(task, NON_FINITE_INPUT)
 
 
 cdef inline fm_product product_into(fm_block out, fm_block a, Task task) noexcept nogil:
@@ -76,6 +77,7 @@ cdef inline void multiply_forward(
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
         Level* below = &task.batch.levels[layer]
+        fm_product of_base
         fm_product job = product_into(out, block_of(net, below, below.values, task, inputs), task)
     if layer == 0 and p.matrix.sparse:
         job.a, job.indices = task.batch.by_row.values, task.batch.by_row.indices
@@ -84,9 +86,14 @@ cdef inline void multiply_forward(
     job.ldb, job.b_layout = weights.fan_out, FM_B_WEIGHTS
     if inputs.left == 0:
         job.bias = weights.intercept + units.left * net.itemsize
+    if layer == 0 and p.base != NULL:  # X = base + rest, and base's product joins the bias
+        of_base = job
+        of_base.m, of_base.a, of_base.c = 1, p.base + inputs.left * net.itemsize, task.scratch.row
+        net.backend.kernels.sparse_product(&of_base)
+        job.bias = task.scratch.row
     if fuses_relu(p) and not weights.slab and layer < net.depth - 1:
         job.rectifier = out.data
-    multiply(&net.backend, weights.blas, &job)
+    multiply(&net.backend, weights.engine, &job)
 
 
 cdef void forward_slab(
@@ -185,7 +192,7 @@ cdef void backward(const Pass* p, Task task, Py_ssize_t layer, Units units) noex
         job.ldb, job.b_layout = weights.fan_out, FM_B_TRANSPOSED_WEIGHTS
     if layer > 0 and fuses_relu(p):
         job.rectifier = block_of(net, level, level.values, task, units).data
-    multiply(&net.backend, weights.blas, &job)
+    multiply(&net.backend, weights.engine, &job)
     if level.slope_gates != NULL:
         net.backend.kernels.multiply(
             block_of(net, level, level.slope_gates, task, units), deltas.data

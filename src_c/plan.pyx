@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 from fastmlp._engine.fastmlp_threads cimport ceil_div, threads_for_phase
 from fastmlp._engine.gradients cimport COEF_COLUMN, rows_of_joined
 from fastmlp._engine.layers cimport Layer, Net, even_size, is_wide, padded, slabs_of, width_at
+from fastmlp._engine.products cimport BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
 ACTIONS = ("gather", "forward", "slab", "all slabs", "loss", "backward", "store")
@@ -78,7 +79,7 @@ cdef bint can_join(const Net* net, const Block* first, const Block* block) noexc
     cdef const Layer* layer = &net.layers[block.layer]
     return (
         block.owner == first.owner and block.number == first.number + first.joined
-        and block.top > 0 and not layer.blas and (layer.slab == 0 or block.top % layer.slab)
+        and block.top > 0 and layer.engine != BLAS and (layer.slab == 0 or block.top % layer.slab)
         and block.top + block.rows - first.top <= net.backend.kernels.tuning.task_rows
     )
 
@@ -115,7 +116,7 @@ cdef class Plan:
         for at in range(net.depth + 1):
             layer = &net.layers[at] if at < net.depth else NULL
             slab_tasks = layer != NULL and layer.slab and (
-                layer.blas or self.threads < 2 * slabs_of(layer) * row_tasks
+                layer.engine == BLAS or self.threads < 2 * slabs_of(layer) * row_tasks
             )
             cut = usual
             if at == 0 and self.split.matrix.sparse:
@@ -162,7 +163,7 @@ cdef class Plan:
         phase.row_ns += 2 * width_at(net, level) / lanes
         if layer != NULL:
             phase.row_ns += net.backend.kernels.tuning.fma_ns * layer.fan_in * layer.fan_out / lanes
-            phase.uses_blas |= layer.blas
+            phase.uses_blas |= layer.engine == BLAS
 
     cdef int add_update(self) except -1:
         """Add the last phase. Its tasks are blocks, joined where a taller product is faster."""

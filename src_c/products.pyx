@@ -1,39 +1,55 @@
 """Which engine computes a matrix product.
 
-The choice depends on shapes, density and instruction set, never on timing or thread count.
+The choice depends on shapes, density and platform, never on timing or thread count.
 """
 
-from fastmlp._engine.blas cimport add_product
-from fastmlp._engine.kernels cimport (
-    ALL_BLAS, ALL_DENSE, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
-    FM_MAX_TERMS, fm_block, fm_kernels, fm_tuning,
-)
+from libc.math cimport sqrt
 
-cdef enum Engine:
-    BLAS
-    DENSE_TILES
-    SPARSE_TILES
-    DOTS
+from fastmlp._engine.blas cimport add_product, has_matrix_unit
+from fastmlp._engine.kernels cimport (
+    ALL_BLAS, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
+    FM_MAX_TERMS, fm_bfloat16_product, fm_block, fm_kernels, fm_tuning,
+)
 
 cdef enum:
     # Dot products sum in an order of their own. No task is cut down to this few rows, so the
     # number of threads cannot bring them on.
     FEW_ROWS = 4
+    BLAS_CALL_CYCLES = 500
+    BLAS_HALF_SPEED_ROWS = 8  # with so few, it spends as long on packing as on arithmetic
+    MIN_MATRIX_UNIT_SIZE = 32
+    MIN_BFLOAT16_ROWS = 16  # fewer do not repay rounding the weights
+    MIN_BFLOAT16_UNITS = 48
+
+cdef double MATRIX_UNIT_GAIN = 2.5  # of Apple's, over the cores that share it; see docs/platforms.md
 
 
-cdef bint suits_blas(
+cdef double blas_gain(const Backend* backend, Py_ssize_t m) noexcept nogil:
+    """How many times faster than our dense tiles BLAS multiplies m rows."""
+    cdef double gain = MATRIX_UNIT_GAIN if has_matrix_unit() else backend.blas_gain
+    return gain * m / (m + BLAS_HALF_SPEED_ROWS)
+
+
+cdef Engine engine_for(
     const Backend* backend, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
 ) noexcept nogil:
-    """Whether a layer of k inputs and n units goes to BLAS, for m dense rows."""
+    """For a layer of k inputs and n units, and m rows."""
     cdef const fm_tuning* tuning = backend.kernels.tuning
+    cdef double tile_cycles = tuning.dense_cycles * m * n * k / backend.kernels.lanes
+    if backend.bfloat16 and m >= MIN_BFLOAT16_ROWS and min(n, k) >= MIN_BFLOAT16_UNITS:
+        return BFLOAT16_TILES
     if backend.products != CHOOSE_PRODUCTS:
-        return backend.products == ALL_BLAS
-    return (
-        m >= tuning.blas_rows and min(n, k) >= tuning.blas_units and m * n * k >= tuning.blas_terms
-    )
+        return BLAS if backend.products == ALL_BLAS else TILES
+    if has_matrix_unit():
+        return BLAS if min(m, n, k) >= MIN_MATRIX_UNIT_SIZE else TILES
+    if m >= tuning.blas_rows and min(n, k) >= tuning.blas_units:
+        return BLAS
+    return BLAS if BLAS_CALL_CYCLES + tile_cycles / blas_gain(backend, m) < tile_cycles else TILES
 
 
-cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noexcept nogil:
+cdef bint suits_fused_update(
+    const Backend* backend, Engine engine, const fm_product* job
+) noexcept nogil:
     """Whether a gradient has so few terms that the update should sum them as it goes."""
     cdef Py_ssize_t i, vectors = job.n // backend.kernels.lanes, few_terms = 2 + vectors // 8
     if backend.products != CHOOSE_PRODUCTS or vectors < backend.kernels.tuning.fused_vectors:
@@ -43,60 +59,73 @@ cdef bint suits_fused_update(const Backend* backend, const fm_product* job) noex
             if job.starts[i + 1] - job.starts[i] > FM_MAX_TERMS:
                 return False
         return job.starts[job.m] - job.starts[0] <= few_terms * job.m
+    if engine == BFLOAT16_TILES:  # which gives other bits
+        return False
+    if engine == BLAS:
+        few_terms = <Py_ssize_t>(few_terms / max(1.0, blas_gain(backend, job.k)))
     # Each row looks at all k factors, which must cost little beside its vectors.
     if job.k > min(vectors, <Py_ssize_t>FM_MAX_TERMS):
         return False
     return job.k <= few_terms or job.k * backend.kernels.density(job) <= few_terms
 
 
-cdef double break_even_density(const fm_kernels* kernels, const fm_product* job) noexcept nogil:
-    """The density of A below which skipping zeros wins, from cycles per column of A."""
+cdef double break_even_density(
+    const Backend* backend, Engine engine, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
+) noexcept nogil:
+    """The density of A below which skipping zeros beats the engine, from cycles per column of A."""
     cdef:
-        const fm_tuning* tuning = kernels.tuning
-        double vectors = min((job.n + kernels.lanes - 1) // kernels.lanes, 12)
+        const fm_tuning* tuning = backend.kernels.tuning
+        double vectors = min((n + backend.kernels.lanes - 1) // backend.kernels.lanes, 12)
         double dense = tuning.dense_cycles * vectors
         double per_nonzero = max(tuning.fma_latency, tuning.sparse_cycles * vectors)
-        double overhead = 0.2 + (20 + 2 * vectors) / min(job.k, 64)
-    return (dense - overhead) / per_nonzero
+        double finding = 0.2 + (20 + 2 * vectors) / min(k, 64)
+    if engine == BLAS:
+        dense /= max(1.0, blas_gain(backend, m))
+    cdef double density = (dense - finding) / per_nonzero
+    if engine == BFLOAT16_TILES:  # a pair is skipped only if both are zero
+        return 1 - sqrt(1 - min(density, 1.0))
+    return density
 
 
-cdef Engine choose(const Backend* backend, bint blas_allowed, fm_product* job) noexcept nogil:
-    cdef const fm_kernels* kernels = backend.kernels
-    cdef double break_even
-    job.density = 1
-    if job.starts != NULL or backend.products == ALL_SPARSE:
-        return SPARSE_TILES
-    if backend.products == ALL_DENSE:
-        return DENSE_TILES
-    if backend.products == ALL_BLAS:
-        return BLAS
-    if job.k >= kernels.lanes and (
-        job.m <= FEW_ROWS if job.b_layout == FM_B_TRANSPOSED_WEIGHTS
-        else job.b_layout == FM_B_WEIGHTS and job.ldb == 1
-    ):
-        return DOTS
-    if job.m <= 2:
-        return SPARSE_TILES
-    break_even = break_even_density(kernels, job)
+cdef bint suits_dots(const Backend* backend, const fm_product* job) noexcept nogil:
+    if job.k < backend.kernels.lanes:
+        return False
+    if job.b_layout == FM_B_TRANSPOSED_WEIGHTS:
+        return job.m <= FEW_ROWS
+    return job.b_layout == FM_B_WEIGHTS and job.ldb == 1
+
+
+cdef bint skips_zeros(const Backend* backend, Engine engine, fm_product* job) noexcept nogil:
+    if backend.products != CHOOSE_PRODUCTS:
+        return backend.products == ALL_SPARSE
+    if job.m <= 2 and (engine != BLAS or blas_gain(backend, job.m) < 1):
+        return True  # a taller tile would repeat rows
+    cdef double break_even = break_even_density(backend, engine, job.m, job.n, job.k)
     if break_even > 0.05:
-        job.density = kernels.density(job)
-        if job.density < break_even:
-            return SPARSE_TILES
-    return BLAS if blas_allowed else DENSE_TILES
+        job.density = backend.kernels.density(job)
+    return job.density < break_even
 
 
-cdef void multiply(const Backend* backend, bint blas_allowed, fm_product* job) noexcept nogil:
+cdef void multiply(const Backend* backend, Engine engine, fm_product* job) noexcept nogil:
     cdef const fm_kernels* kernels = backend.kernels
-    cdef Engine engine = choose(backend, blas_allowed, job)
     cdef fm_block c = fm_block(job.c, job.m, job.n, job.ldc)
-    if engine == DENSE_TILES:
-        kernels.dense_product(job)
-    elif engine == SPARSE_TILES:
+    cdef bint dots = (
+        backend.products == CHOOSE_PRODUCTS and suits_dots(backend, job)
+        and (engine == TILES or (engine == BLAS and blas_gain(backend, job.m) < 2))
+    )
+    job.density = 1
+    if job.starts != NULL:
         kernels.sparse_product(job)
+    elif engine == BFLOAT16_TILES:
+        fm_bfloat16_product(job, skips_zeros(backend, engine, job))
+    elif not dots and skips_zeros(backend, engine, job):
+        kernels.sparse_product(job)
+    elif not dots and engine == TILES:
+        kernels.dense_product(job)
     else:
         if not job.accumulate:
             kernels.fill(c, job.bias)
-        if engine == DOTS:
+        if dots:
             kernels.dot_product(job)
         else:
             add_product(job, kernels.itemsize)

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
-from fastmlp._engine.kernels cimport fm_kernels, fm_source
+from fastmlp._engine.kernels cimport fm_block, fm_kernels, fm_source
 
 # What a task found wrong with the user's data. The data can change under us, so every index is
 # checked where it is read.
@@ -17,10 +17,12 @@ cdef struct Indices:
     const void* data
     bint wide  # 64 bits
 
-# The user's matrix, in place: dense rows, or CSR with `source` as one column of stored values.
+# The user's matrix, in place: dense rows, dense columns, or CSR with `source` as one column of
+# stored values.
 cdef struct Matrix:
     Py_ssize_t rows, cols
     fm_source source
+    fm_source* by_column  # (cols,) in place of `source`, or NULL
     bint sparse
     Indices starts, columns
     Py_ssize_t stored, longest_row
@@ -37,10 +39,14 @@ cdef class Rows:
     cdef object arrays
 
     cdef bind_sparse(self, X)
+    cdef bind_columns(self, X)
 
 
 cdef fm_source source_of(cnp.ndarray array) except *
 cdef const Py_ssize_t* row_numbers(object order, Py_ssize_t* count) except? NULL
+cdef bint read_rows(
+    const fm_kernels* kernels, const Matrix* matrix, const Py_ssize_t* rows, Py_ssize_t left,
+    const char* base, fm_block out, void* scratch) noexcept nogil
 cdef Fault compress(
     const fm_kernels* kernels, const Matrix* matrix, const Py_ssize_t* rows, Py_ssize_t count,
     Compressed* out) noexcept nogil

@@ -1,7 +1,7 @@
-"""The user's rows, read where they are: any numeric dtype, dense or CSR."""
+"""The user's rows, read where they are: any numeric dtype; rows, columns or CSR."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.string cimport memset
 
 from fastmlp._engine.kernels cimport FM_FLOAT16, current_backend, fm_block, fm_source_type
@@ -14,6 +14,8 @@ SOURCE_DTYPES = (
     "float32", "float64", "float16", "bool", "uint8", "uint16", "uint32", "uint64",
     "int8", "int16", "int32", "int64",
 )
+
+ROWS_NEEDED = "X must have contiguous rows, except to predict all of them."
 
 cdef enum:
     BUILT_IN_TYPES = 24
@@ -48,7 +50,7 @@ cdef fm_source source_of(cnp.ndarray array) except *:
         raise TypeError(f"Cannot read numbers of type {array.dtype}.")
     return fm_source(
         cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0), cnp.PyArray_ITEMSIZE(array),
-        <fm_source_type>source_types[cnp.PyArray_TYPE(array)],
+        <fm_source_type>source_types[cnp.PyArray_TYPE(array)], NULL,
     )
 
 
@@ -79,7 +81,10 @@ cdef inline int64_t read(Indices indices, int64_t at) noexcept nogil:
 
 
 cdef class Rows:
-    """A view of X, which is a readable array or a CSR matrix."""
+    """A view of X: a readable array or a CSR matrix, or for prediction alone, X's columns.
+
+    Those are a 2-D array with contiguous columns, or a tuple of contiguous 1-D arrays.
+    """
 
     def __cinit__(self, X):
         if is_readable(X):
@@ -90,10 +95,37 @@ cdef class Rows:
             self.matrix.source = source_of(X)
         elif getattr(X, "format", None) == "csr":
             self.bind_sparse(X)
+        elif type(X) is tuple or (cnp.PyArray_CheckExact(X) and cnp.PyArray_NDIM(X) == 2):
+            self.bind_columns(X)
         else:
-            raise TypeError("X must be a 2-D numeric array with contiguous rows, or a CSR matrix.")
+            raise TypeError("X must be a 2-D numeric array or a CSR matrix.")
         if self.matrix.rows < 1 or self.matrix.cols < 1:
-            raise ValueError(f"X needs at least one row and one feature, not shape {X.shape}.")
+            raise ValueError(f"X needs at least one row and one feature: shape {self.shape}.")
+
+    def __dealloc__(self):
+        PyMem_Free(self.matrix.by_column)
+
+    cdef bind_columns(self, X):
+        cdef Matrix* matrix = &self.matrix
+        cdef bint is_tuple = type(X) is tuple
+        cdef cnp.ndarray array
+        cdef Py_ssize_t i, cols = len(X) if is_tuple else cnp.PyArray_DIM(X, 1)
+        self.arrays, matrix.cols, matrix.longest_row = X, cols, cols
+        matrix.by_column = <fm_source*>PyMem_Calloc(cols + 1, sizeof(fm_source))
+        if matrix.by_column == NULL:
+            raise MemoryError()
+        for i in range(cols):
+            array = <cnp.ndarray?>(X[i] if is_tuple else X)
+            if cnp.PyArray_NDIM(array) != 2 - is_tuple or (
+                i and cnp.PyArray_DIM(array, 0) != matrix.rows
+            ):
+                raise ValueError("The columns of X must be 1-D and equally long.")
+            matrix.rows, matrix.by_column[i] = cnp.PyArray_DIM(array, 0), source_of(array)
+            if matrix.rows > 1 and matrix.by_column[i].stride != matrix.by_column[i].itemsize:
+                raise TypeError("X must have contiguous rows or contiguous columns.")
+            if not is_tuple:
+                matrix.by_column[i].data += i * cnp.PyArray_STRIDE(array, 1)
+        matrix.stored = matrix.rows * cols
 
     cdef bind_sparse(self, X):
         cdef Matrix* matrix = &self.matrix
@@ -125,11 +157,13 @@ cdef class Rows:
         """Raise now what reading every row as `dtype` would raise later."""
         cdef:
             const Matrix* matrix = &self.matrix
-            const fm_kernels* kernels = current_backend(dtype.itemsize == 8).kernels
+            const fm_kernels* kernels = current_backend(dtype.itemsize == 8, False).kernels
             Py_ssize_t first, count, step = max(1, (1 << 24) // (matrix.longest_row + 8))
             Compressed row
             int64_t starts[2]
             Fault fault
+        if matrix.by_column != NULL:
+            raise TypeError(ROWS_NEEDED)
         if not matrix.sparse and matrix.source.type > FM_FLOAT16:
             return
         row.starts = starts
@@ -164,6 +198,23 @@ cdef Fault scan(
         if fault:
             break
     return fault
+
+
+cdef bint read_rows(
+    const fm_kernels* kernels, const Matrix* matrix, const Py_ssize_t* rows, Py_ssize_t left,
+    const char* base, fm_block out, void* scratch,
+) noexcept nogil:
+    """Fill `out` from dense rows, less `base`, from column `left` on. Say whether all are finite.
+
+    A matrix held by columns gives the rows from rows[0] on, and needs FM_PACK_BYTES of scratch.
+    """
+    cdef fm_source source = matrix.source
+    if base != NULL:
+        source.base = base + left * kernels.itemsize
+    if matrix.by_column != NULL:
+        return kernels.gather_columns(matrix.by_column + left, rows[0], source.base, out, scratch)
+    source.data += left * source.itemsize
+    return kernels.gather(source, rows, out)
 
 
 cdef Fault compress(

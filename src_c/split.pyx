@@ -11,6 +11,7 @@ Moving data between cores costs more than meeting them, so the split that moves 
 from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport fm_tuning
 from fastmlp._engine.layers cimport Layer, even_size, is_wide
+from fastmlp._engine.products cimport BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
 cdef enum:
@@ -70,19 +71,19 @@ cdef class Split:
         self.chunk_rows = min(
             batch_rows, tuning.chunk_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
         )
-        self.uses_blas = layers.assign_blas(self.chunk_rows)
+        self.uses_blas = layers.assign_engines(self.chunk_rows)
         self.shards = 1
         if not assign_slabs(net, matrix, self.chunk_rows):
             self.shards = count_shards(net, matrix, batch_rows)
         # BLAS would give other bits if several tasks shared a shard, so few would mean few tasks.
         for i in range(net.depth if self.shards < MIN_SHARDS_WITH_BLAS else 0):
-            if net.layers[i].blas and is_wide(net, &net.layers[i]):
+            if net.layers[i].engine == BLAS and is_wide(net, &net.layers[i]):
                 self.shards = 1
         self.blocks, self.arrays = Blocks.__new__(Blocks), Blocks.__new__(Blocks)
         if self.shards > 1:
             self.chunk_rows = min(
                 self.chunk_rows, tuning.task_rows, ceil_div(batch_rows, self.shards)
             )
-            self.uses_blas = layers.assign_blas(self.chunk_rows)
+            self.uses_blas = layers.assign_engines(self.chunk_rows)
             self.arrays.cut(net, kinds, matrix.sparse, True)
         return self.blocks.cut(net, kinds, matrix.sparse, False)

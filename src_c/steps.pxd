@@ -47,6 +47,7 @@ cdef struct Work:
 cdef class Stepper:
     cdef Layers layers
     cdef Rows rows
+    cdef object base
     cdef Split split
     cdef list plans  # for each of the team's rungs
     cdef PyObject* rung_plans[MAX_RUNGS]  # the same, for use without the GIL

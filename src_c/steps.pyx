@@ -1,8 +1,10 @@
 """Runs a plan: one step on a batch of rows."""
 
+cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memset
 
+from fastmlp._engine.base cimport find_base
 from fastmlp._engine.fastmlp_threads cimport (
     NS_BETWEEN_SIGNAL_CHECKS, TaskFunction, ceil_div, check_signals, enter, leave, nanoseconds, run,
 )
@@ -19,6 +21,10 @@ from fastmlp._engine.rows cimport Matrix, raise_fault, transpose
 from fastmlp._engine.safety cimport is_safe
 from fastmlp._engine.team cimport form_team, most_threads, record_step, remember
 from fastmlp._engine.workspace cimport Level, Needs
+
+from fastmlp._engine.rows import ROWS_NEEDED
+
+cnp.import_array()
 
 
 cdef bint run_operations(const Work* work, Task task, Py_ssize_t left) noexcept nogil:
@@ -183,11 +189,16 @@ cdef class Stepper:
             Plan plan
             int rung
         layers.check_input(matrix)
+        if matrix.by_column != NULL:
+            raise TypeError(ROWS_NEEDED)
         if batch_rows < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_rows}.")
         form_team(&self.team, n_threads, step_ns, step_ns * total_rows / batch_rows)
         split.choose(layers, kinds, matrix, batch_rows)
         self.layers, self.rows, self.split, self.plans = layers, rows, split, []
+        self.base = find_base(split.net, matrix, split.chunk_rows)
+        if self.base is not None:
+            self.work.p.base = cnp.PyArray_BYTES(self.base)
         self.is_long = step_ns > NS_BETWEEN_SIGNAL_CHECKS / 100
         for rung in range(self.team.rung_count):
             plan = Plan.__new__(Plan)

@@ -27,6 +27,7 @@ cdef struct Batch:
 # The memory that one thread has to itself.
 cdef struct Scratch:
     char* pack
+    char* row  # one padded row of level 1
     char* block  # for a block of gradients, or a task's targets
     Py_ssize_t* rows  # (rows,), like the next
     int32_t* labels

@@ -2,7 +2,7 @@
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 
-from fastmlp._engine.kernels cimport FM_PACK_BYTES, FM_PAD_BYTES, FM_PRELU
+from fastmlp._engine.kernels cimport FM_PACK_BYTES, FM_PAD_BYTES, FM_PRELU, FM_ROUNDED_A_BYTES
 from fastmlp._engine.layers cimport padded, slabs_of, width_at
 from fastmlp._engine.rows cimport NO_FAULT
 
@@ -81,7 +81,12 @@ cdef class Workspace:
         self.shared = <char*>self.take(self.needs.shared_bytes)
         for i in range(self.needs.threads):
             self.keep_apart()
-            self.scratch[i].pack = <char*>self.take(FM_PACK_BYTES)
+            self.scratch[i].pack = <char*>self.take(
+                FM_PACK_BYTES + (FM_ROUNDED_A_BYTES if net.backend.bfloat16 else 0)
+            )
+            self.scratch[i].row = <char*>self.take(
+                padded(width_at(net, 1), net.itemsize) * net.itemsize
+            )
             self.scratch[i].block = <char*>self.take(self.needs.block_bytes)
             self.scratch[i].rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
             self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))

@@ -1,72 +1,9 @@
-/* Moving and combining blocks: the user's rows in, results out, sums and products by element. */
+/* Moving and combining blocks: results out, sums and products by element. */
 #pragma once
 
 #include "maths.h"
 
-#define PREFETCH_BYTES 2048
-
 INLINE real *row_of(fm_block block, ptrdiff_t i) { return (real *)block.data + i * block.ld; }
-
-INLINE real from_half(uint16_t half) {
-    const int exponent = half >> 10 & 31, fraction = half & 1023;
-    const int64_t units = exponent ? (int64_t)(fraction | 1024) << (exponent - 1) : fraction;
-    const real magnitude = (real)units * (real)0x1p-24;
-    return exponent == 31 ? (real)NAN : half >> 15 ? -magnitude : magnitude;
-}
-
-/* Converts `count` values. Returns zero bits if all are finite, since only then is x - x zero. */
-INLINE vec_bits convert(const fm_source_type type, const void *restrict from, ptrdiff_t count,
-                        real *restrict to) {
-    vec_bits poison = splat_bits(0);
-    if (type <= FM_FLOAT64 && count >= LANES) {
-        for (ptrdiff_t next = 0; next < count; next += LANES) {
-            const ptrdiff_t j = MIN(next, count - LANES);
-            const vec x = type == FM_FLOAT32 ? load_floats((const float *)from + j)
-                                             : load_doubles((const double *)from + j);
-            store(to + j, x);
-            poison |= to_bits(x - x);
-        }
-        return poison;
-    }
-    switch (type) {
-#define CASE(name, source, expression) \
-    case name: \
-        for (ptrdiff_t j = 0; j < count; j++) { \
-            const source x = ((const source *)from)[j]; \
-            to[j] = (real)(expression); \
-            if (name <= FM_FLOAT16) poison |= to_bits(splat(to[j] - to[j])); \
-        } \
-        break;
-        CASE(FM_FLOAT32, float, x) CASE(FM_FLOAT64, double, x)
-        CASE(FM_FLOAT16, uint16_t, from_half(x)) CASE(FM_BOOL, uint8_t, x != 0)
-        CASE(FM_UINT8, uint8_t, x) CASE(FM_UINT16, uint16_t, x)
-        CASE(FM_UINT32, uint32_t, x) CASE(FM_UINT64, uint64_t, x)
-        CASE(FM_INT8, int8_t, x) CASE(FM_INT16, int16_t, x)
-        CASE(FM_INT32, int32_t, x) CASE(FM_INT64, int64_t, x)
-#undef CASE
-    }
-    return poison;
-}
-
-/* Copies the given rows of the source into `to`, which need not be padded. Returns whether every
- * value is finite. */
-static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
-    /* Shuffled rows defeat the hardware's prefetcher, so ask for the start of later ones. */
-    const ptrdiff_t bytes = MIN(to.cols * source.itemsize, PREFETCH_BYTES);
-    const ptrdiff_t ahead = PREFETCH_BYTES / (bytes + 64) + 1;
-    vec_bits poison = splat_bits(0);
-    for (ptrdiff_t i = -MIN(ahead, to.rows), later = 0; i < to.rows; i++, later++) {
-        if (later > 0 && later < to.rows && rows[later] != rows[later - 1] + 1) {
-            const char *const row = source.data + rows[later] * source.stride;
-            for (ptrdiff_t at = 0; at < bytes; at += 64) PREFETCH(row + at);
-            PREFETCH(row + bytes - 1);
-        }
-        if (i >= 0)
-            poison |= convert(source.type, source.data + rows[i] * source.stride, to.cols,
-                              row_of(to, i));
-    }
-    return !nonzero_lanes(from_bits(poison));
-}
 
 /* The largest magnitude in the block, or infinity if a value is not finite. A block whose `ld` is
  * zero is one row without padding. */

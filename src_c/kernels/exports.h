@@ -5,6 +5,7 @@
 #include "losses.h"
 #include "optimizers.h"
 #include "products.h"
+#include "sources.h"
 
 const fm_kernels TABLE = {
     .itemsize = REAL_BYTES,
@@ -25,6 +26,9 @@ const fm_kernels TABLE = {
     .combine_vectors = combine_vectors,
     .project_vectors = project_vectors,
     .gather = gather,
+    .gather_columns = gather_columns,
+    .repeat_share = repeat_share,
+    .find_base = find_base,
     .peak = peak,
     .unpad = unpad,
     .fill = fill,

@@ -11,6 +11,7 @@
 
 #define FM_PAD_BYTES 64
 #define FM_PACK_BYTES 32768
+#define FM_ROUNDED_A_BYTES 147456 /* 256 rows by 128 words, either way round, and padding */
 #define FM_MAX_TERMS 256
 
 typedef enum { FM_BASELINE, FM_AVX2, FM_AVX512 } fm_isa;
@@ -54,8 +55,14 @@ typedef struct {
     const void *bias;
     int accumulate;
     const void *rectifier;   /* if given, C is zeroed where this is not positive: see `rectify` */
-    void *pack;              /* FM_PACK_BYTES of aligned scratch */
+    void *pack;              /* FM_PACK_BYTES of aligned scratch, and for bfloat16 FM_ROUNDED_A_BYTES */
 } fm_product;
+
+/* Element (i, p) is data[i * row + p * step]. */
+typedef struct {
+    const void *data;
+    ptrdiff_t row, step;
+} fm_operand;
 
 /* A padded block (rows, cols). */
 typedef struct {
@@ -102,12 +109,13 @@ typedef struct {
     const char *data;
     ptrdiff_t stride, itemsize;
     fm_source_type type;
+    const void *base;        /* optional: a padded row of reals to subtract from each row */
 } fm_source;
 
 /* The thresholds of one instruction set. tuning.h has their values. */
 typedef struct {
-    /* BLAS takes a layer that has this many rows, inputs and units, and multiply-adds in all. */
-    ptrdiff_t blas_rows, blas_units, blas_terms;
+    double blas_gain;                /* how many times faster BLAS is than the dense tiles */
+    ptrdiff_t blas_rows, blas_units; /* from which BLAS takes a layer even without such a gain */
     double fma_ns;           /* a rough time for one vector's multiply-add, to judge a task's size */
     double fma_latency;      /* in cycles, which narrow one-row tiles wait for */
     double dense_cycles, sparse_cycles; /* for one vector's multiply-add in each kind of tile */
@@ -137,6 +145,9 @@ typedef struct {
     void (*combine_vectors)(const void *const *, const double *, int, ptrdiff_t, ptrdiff_t, void *);
     void (*project_vectors)(const void *const *, const void *, int, ptrdiff_t, ptrdiff_t, double *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
+    int (*gather_columns)(const fm_source *, ptrdiff_t, const void *, fm_block, void *);
+    double (*repeat_share)(fm_block);
+    double (*find_base)(fm_block, void *);
     double (*peak)(fm_block);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);
@@ -148,6 +159,8 @@ typedef struct {
 } fm_kernels;
 
 fm_isa fm_best_isa(void);
+int fm_has_fast_bfloat16(void);
+void fm_bfloat16_product(const fm_product *, int skip_zeros); /* of float32 matrices */
 const fm_kernels *fm_kernel_table(fm_isa isa, int is_double);
 
 #endif

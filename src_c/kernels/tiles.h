@@ -2,11 +2,18 @@
  *
  * Every element of C is one chain of multiply-adds in the order of k. Its bits therefore depend
  * neither on the tile, the blocking or the thread that computes it, nor on whether zeros are
- * skipped. */
+ * skipped.
+ *
+ * The operands' type is apart from the sums'. A word has the size of a real and holds PER_WORD
+ * operands, and k counts words. The header in operands/ says how to multiply and to pack them. */
 #pragma once
 
 #include "maths.h"
-#include "tuning.h"
+
+#ifndef OPERAND_HEADER
+#define OPERAND_HEADER "operands/reals.h"
+#endif
+#include OPERAND_HEADER
 
 #define MAX_TILE_ROWS 8
 
@@ -53,7 +60,8 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
             UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
             UNROLL for (int r = 0; r < height; r++) {
                 const vec x = splat(a[r][at]);
-                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, row[v], sums[r][v]);
+                UNROLL for (int v = 0; v < vectors; v++)
+                    sums[r][v] = multiply_add(x, row[v], sums[r][v]);
                 if (height * vectors == TILE_SUMS)
                     UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
             }
@@ -66,7 +74,7 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
     IN_REGISTER(row);
     UNROLL for (int v = 0; v < vectors; v++)
-        sums[v] = fmadd(splat(x), load(row + v * LANES), sums[v]);
+        sums[v] = multiply_add(splat(x), load(row + v * LANES), sums[v]);
 }
 
 /* One row of C at a time, visiting only the non-zeros of A. */
@@ -108,25 +116,4 @@ static void sparse_tiles(ptrdiff_t vectors, const panel *p) {
         CASE(12) CASE(13)
     }
 #undef CASE
-}
-
-#define DOT_ROWS 8
-
-/* out[r * out_step] += rows[r] . x for r < count <= DOT_ROWS, with k >= LANES. */
-INLINE void dot_tile(const real *rows, ptrdiff_t ld, ptrdiff_t count, const real *x, ptrdiff_t k,
-                     real *out, ptrdiff_t out_step) {
-    /* The last vector overlaps the one before it, with the repeated lanes of x zeroed. */
-    const ptrdiff_t last = k - LANES;
-    const vec x_last = choose(lanes_below(vectors_in(k) * LANES - k), splat(0), load(x + last));
-    const real *row[DOT_ROWS];
-    vec sums[DOT_ROWS];
-    UNROLL for (int r = 0; r < DOT_ROWS; r++) {
-        row[r] = rows + MIN(r, count - 1) * ld;
-        sums[r] = load(row[r] + last) * x_last;
-    }
-    for (ptrdiff_t j = 0; j < last; j += LANES)
-        UNROLL for (int r = 0; r < DOT_ROWS; r++)
-            sums[r] = fmadd(load(row[r] + j), load(x + j), sums[r]);
-    UNROLL for (int r = 0; r < DOT_ROWS; r++)
-        if (r < count) out[r * out_step] += sum_lanes(sums[r]);
 }

@@ -14,16 +14,16 @@
         .block_row_bytes = 2048, .chunk_rows = 512, .task_rows = 128, .heavy_bytes = 128 << 10, \
         .shard_bytes = 1 << 20};
 
-/*   tiles                      BLAS from           multiply-add
-     sums vectors row depth     rows units terms    ns  latency dense sparse */
+/*   tiles                      BLAS                multiply-add
+     sums vectors row depth     gain rows units     ns  latency dense sparse */
 #if defined(FM_ISA_AVX512)
-TUNE(  24,      4,  8,   64,     256, 1024,    0,  0.16,    4.5, 0.55,  0.65)
+TUNE(  24,      4,  8,   64,       1, 256, 1024,  0.16,    4.5, 0.55,  0.65)
 #elif defined(FM_ISA_AVX2)
-TUNE(  12,      3, 13,  128,     256, 1024,    0,  0.16,    4.5, 0.55,  0.65)
+TUNE(  12,      3, 13,  128,       1, 256, 1024,  0.16,    4.5, 0.55,  0.65)
 #elif defined(FM_ISA_NEON)
-TUNE(  24,      4, 13,  128,      32,   32,    0,  0.16,    4.5, 0.55,  0.65)
+TUNE(  24,      4, 13,  128,       1, 256, 1024,  0.16,    4.0, 0.4,   0.5)
 #elif defined(FM_ISA_SSE2)
-TUNE(   9,      3, 13,  128,      32,   32,    0,  0.16,    4.5, 0.55,  0.65)
+TUNE(   9,      3, 13,  128,       2,  32,   32,  0.16,    4.5, 0.55,  0.65)
 #elif defined(FM_ISA_PLAIN)
-TUNE(   9,      3, 13,  128,       1,    1, 4096,  0.16,    4.5, 0.55,  0.65)
+TUNE(   9,      3, 13,  128,      24,  32,   32,  0.16,    4.5, 0.55,  0.65)
 #endif

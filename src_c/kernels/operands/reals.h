@@ -1,0 +1,66 @@
+/* Operands of the sums' own type, one in each word. A is read where it is. */
+#pragma once
+
+#include "../tuning.h"
+
+enum { PER_WORD = 1, PANEL_DEPTH = DENSE_DEPTH };
+
+INLINE vec multiply_add(vec a, vec b, vec sum) { return fmadd(a, b, sum); }
+INLINE vec comparable(vec words) { return words; }
+
+INLINE fm_operand words_of_a(const fm_product *job, ptrdiff_t top, ptrdiff_t rows, ptrdiff_t depth,
+                             ptrdiff_t words) {
+    (void)rows, (void)words;
+    const real *const a = (const real *)job->a + top * job->a_row + depth * job->a_step;
+    return (fm_operand){a, job->a_row, job->a_step};
+}
+
+/* How many of B's rows can be read in whole vectors, in place. A vector that runs off a row of
+ * the weights reads the next row, which only feeds C's padding; the last rows have no next. */
+INLINE ptrdiff_t readable_rows(const fm_product *job) {
+    const ptrdiff_t spill = vectors_in(job->n) * LANES - job->n;
+    if (job->b_layout == FM_B_PADDED) return job->k;
+    if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS) return 0;
+    return job->k - MIN(job->k, (spill + job->ldb - 1) / job->ldb);
+}
+
+/* to (k, vectors_in(n) * LANES) = from (k, n), where `end` bounds what may be read. */
+static void pack(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, const real *end,
+                 real *to) {
+    const ptrdiff_t width = vectors_in(n) * LANES;
+    for (ptrdiff_t i = 0; i < k; i++) {
+        const real *const row = from + i * ld;
+        if (end - row >= width)
+            for (ptrdiff_t j = 0; j < n; j += LANES) store(to + i * width + j, load(row + j));
+        else
+            memcpy(to + i * width, row, (size_t)n * sizeof(real));
+    }
+}
+
+/* to (k, vectors_in(n) * LANES) = the transpose of from (n, k). */
+static void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to) {
+    const ptrdiff_t width = vectors_in(n) * LANES;
+    if (k < LANES) {
+        for (ptrdiff_t j = 0; j < n; j++)
+            for (ptrdiff_t i = 0; i < k; i++) to[i * width + j] = from[j * ld + i];
+        return;
+    }
+    for (ptrdiff_t j = 0; j < n; j += LANES)
+        for (ptrdiff_t next = 0; next < k; next += LANES) {
+            const ptrdiff_t i = MIN(next, k - LANES);
+            vec square[LANES];
+            UNROLL for (int r = 0; r < LANES; r++)
+                square[r] = load(from + MIN(j + r, n - 1) * ld + i);
+            transpose(square);
+            UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
+        }
+}
+
+INLINE void pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t words, ptrdiff_t left,
+                   ptrdiff_t n) {
+    const real *const b = job->b, *const end = b + (job->k - 1) * job->ldb + job->n;
+    if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
+        pack_transposed(b + left * job->ldb + depth, job->ldb, words, n, job->pack);
+    else
+        pack(b + depth * job->ldb + left, job->ldb, words, n, end, job->pack);
+}
