@@ -24,7 +24,7 @@ def get_config() -> dict[str, Any]:
 
     Examples
     --------
-    >>> get_config()["isa"] in ("avx512", "avx2", "baseline")
+    >>> get_config()["isa"] in ("avx512", "avx2", "neon", "baseline")
     True
     """
     isa, products = kernels.selected()
@@ -32,6 +32,8 @@ def get_config() -> dict[str, Any]:
         f"{found['internal_api']} {found['version']} {found.get('architecture') or ''}".strip()
         for found in blas.libraries().info()
     )
+    if blas.is_accelerate():
+        libraries.insert(0, "Accelerate")
     return {
         "version": __version__,
         "isa": isa,
@@ -53,8 +55,9 @@ def config_context(*, isa: str | None = None, products: str | None = None) -> It
 
     Parameters
     ----------
-    isa : {"avx512", "avx2", "baseline"}, optional
-        The widest instruction set to use, like ``FASTMLP_ISA``.
+    isa : {"avx512", "avx2", "neon", "baseline"}, optional
+        The widest instruction set to use, like ``FASTMLP_ISA``. "baseline" is what every CPU of
+        the architecture has: SSE2 on x86-64, and NEON on Arm.
     products : {"auto", "blas", "dense", "sparse"}, optional
         Send all dense matrix products to BLAS, to the dense tiles or to the tiles that skip
         zeros, like ``FASTMLP_PRODUCTS``. "auto" picks for each product.

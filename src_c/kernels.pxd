@@ -131,9 +131,9 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*scatter)(const void*, const int64_t*, Py_ssize_t, void*) noexcept nogil
 
     bint fm_is_one_pass(const fm_update*)
-    fm_isa fm_best_isa()
     bint fm_has_fast_bfloat16()
     void fm_bfloat16_product(const fm_product*, bint)
+    fm_isa fm_best_isa(fm_isa)
     const fm_kernels* fm_kernel_table(fm_isa, bint)
 
 # In the order of PRODUCTS.

@@ -1,6 +1,6 @@
 """The C kernels' tables, the names of what they offer, and the choice among them."""
 
-ISAS = ("baseline", "avx2", "avx512")
+ISAS = ("baseline", "neon", "avx2", "avx512")
 PRODUCTS = ("auto", "blas", "dense", "sparse")
 ACTIVATIONS = (
     "identity", "logistic", "tanh", "relu", "leaky_relu", "elu", "prelu", "selu", "gelu", "silu",
@@ -10,7 +10,7 @@ LOSSES = (
     "absolute_error", "huber", "quantile",
 )
 
-cdef fm_isa best_isa = fm_best_isa(), isa = best_isa
+cdef fm_isa best_isa = fm_best_isa(FM_AVX512), isa = best_isa
 cdef bint has_fast_bfloat16 = fm_has_fast_bfloat16()
 cdef Products products = CHOOSE_PRODUCTS
 
@@ -27,7 +27,7 @@ def select(isa_cap, product_path):
     global isa, products
     cdef int cap = position("The instruction set", isa_cap, ISAS)
     products = <Products>position("The product path", product_path, PRODUCTS)
-    isa = <fm_isa>min(cap, <int>best_isa)
+    isa = fm_best_isa(<fm_isa>cap)
 
 
 def selected():

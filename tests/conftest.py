@@ -3,6 +3,7 @@ import os
 import pytest
 
 import fastmlp
+from fastmlp._engine.kernels import ISAS
 
 os.environ["MPLBACKEND"] = "agg"
 
@@ -12,7 +13,7 @@ def supported(isa):
         return fastmlp.get_config()["isa"] == isa
 
 
-@pytest.fixture(params=[isa for isa in ("baseline", "avx2", "avx512") if supported(isa)])
+@pytest.fixture(params=[isa for isa in ISAS if supported(isa)])
 def isa(request):
     """Runs the test on every instruction set that this CPU has."""
     with fastmlp.config_context(isa=request.param):

@@ -2,10 +2,12 @@
 
 import os
 
+import numpy as np
 import pytest
 from models import run_python
 
 import fastmlp
+from fastmlp._engine.kernels import ISAS
 
 
 def test_show_config(capsys):
@@ -25,3 +27,11 @@ def test_an_unknown_instruction_set_is_refused():
     with pytest.raises(ValueError, match="sse9"), fastmlp.config_context(isa="sse9"):
         pass
     assert fastmlp.get_config() == before
+
+
+@pytest.mark.parametrize("cap", ISAS)
+def test_every_cap_works_on_every_cpu(cap):
+    """One setting may serve a fleet of x86 and Arm machines."""
+    with fastmlp.config_context(isa=cap):
+        assert fastmlp.get_config()["isa"] in ISAS[: ISAS.index(cap) + 1]
+        assert np.isfinite(fastmlp.Network([3, 4, 2]).forward(np.ones((5, 3)))).all()

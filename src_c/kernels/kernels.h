@@ -14,7 +14,8 @@
 #define FM_ROUNDED_A_BYTES 147456 /* 256 rows by 128 words, either way round, and padding */
 #define FM_MAX_TERMS 256
 
-typedef enum { FM_BASELINE, FM_AVX2, FM_AVX512 } fm_isa;
+/* From the narrowest up. The baseline is what every CPU of the architecture has. */
+typedef enum { FM_BASELINE, FM_NEON, FM_AVX2, FM_AVX512 } fm_isa;
 
 /* Hidden activations, in the order of ACTIVATIONS in kernels.pyx, then the output's own. */
 typedef enum {
@@ -158,9 +159,9 @@ typedef struct {
     void (*scatter)(const void *, const int64_t *, ptrdiff_t, void *);
 } fm_kernels;
 
-fm_isa fm_best_isa(void);
 int fm_has_fast_bfloat16(void);
 void fm_bfloat16_product(const fm_product *, int skip_zeros); /* of float32 matrices */
+fm_isa fm_best_isa(fm_isa cap);
 const fm_kernels *fm_kernel_table(fm_isa isa, int is_double);
 
 #endif

@@ -16,3 +16,7 @@
 #else
 #define BASELINE_HEADER "vectors/plain.h"
 #endif
+
+#ifndef FM_HAS_NEON
+#define FM_HAS_NEON 0
+#endif
