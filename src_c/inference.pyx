@@ -14,7 +14,7 @@ from fastmlp._engine.fastmlp_threads cimport (
 from fastmlp._engine.kernels cimport (
     FM_EXP, FM_IDENTITY, FM_PRELU, activation_code, fm_activate, fm_block, fm_kernels, fm_tuning,
 )
-from fastmlp._engine.layers cimport Layers, Net, width_at
+from fastmlp._engine.layers cimport Layers, Net, assign_engines, width_at
 from fastmlp._engine.passes cimport Pass, Task, all_units, block_of, forward, load_rows
 from fastmlp._engine.rows cimport NON_FINITE_OUTPUT, Matrix, Rows, raise_fault, row_numbers
 from fastmlp._engine.team cimport Team, form_team, most_threads, record_step, remember
@@ -136,7 +136,7 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
         max(tuning.task_rows // 2, rows_that_fit(net, matrix, tuning.l2_bytes)),
     )
-    cdef bint uses_blas = layers.assign_engines(job.chunk_rows)
+    cdef bint uses_blas = assign_engines(&layers.net, job.chunk_rows)
     base = find_base(net, matrix, job.chunk_rows)
     if base is not None:
         job.p.base = cnp.PyArray_BYTES(base)

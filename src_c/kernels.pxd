@@ -132,7 +132,7 @@ cdef extern from "kernels/kernels.h" nogil:
 
     bint fm_is_one_pass(const fm_update*)
     bint fm_has_fast_bfloat16()
-    void fm_bfloat16_product(const fm_product*, bint)
+    void fm_bfloat16_product(const fm_product*, bint) noexcept
     fm_isa fm_best_isa(fm_isa)
     const fm_kernels* fm_kernel_table(fm_isa, bint)
 
@@ -148,7 +148,8 @@ cdef struct Backend:
     const fm_kernels* kernels
     Products products
     double blas_gain  # how many times faster BLAS is than these kernels' dense tiles
-    bint bfloat16  # whether products may round their operands
+    # NULL unless products may round their operands, and gain by it
+    void (*bfloat16_product)(const fm_product*, bint skip_zeros) noexcept nogil
 
 cdef Backend current_backend(bint is_double, bint bfloat16) noexcept
 cdef fm_activation activation_code(object name) except *

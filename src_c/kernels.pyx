@@ -45,7 +45,9 @@ cdef Backend current_backend(bint is_double, bint bfloat16) noexcept:
     cdef double blas_gain = kernels.tuning.blas_gain
     if isa == FM_BASELINE:  # BLAS uses the CPU's widest vectors, even if we are told not to
         blas_gain *= fm_kernel_table(best_isa, is_double).lanes // kernels.lanes
-    return Backend(kernels, products, blas_gain, bfloat16 and not is_double and runs_bfloat16())
+    if bfloat16 and not is_double and runs_bfloat16():
+        return Backend(kernels, products, blas_gain, fm_bfloat16_product)
+    return Backend(kernels, products, blas_gain, NULL)
 
 
 cdef fm_activation activation_code(object name) except *:

@@ -27,9 +27,11 @@ cdef class Layers:
     cdef char* bind(self, object arrays, Py_ssize_t index, str name, int ndim, bint writable,
                     Py_ssize_t* shape) except NULL
     cdef int check_input(self, const Matrix* matrix) except -1
-    cdef bint assign_engines(self, Py_ssize_t rows) noexcept
     cdef double row_ns(self, const Matrix* matrix) noexcept
     cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept
+
+
+cdef bint assign_engines(Net* net, Py_ssize_t rows) noexcept
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t cols, Py_ssize_t itemsize) noexcept nogil:

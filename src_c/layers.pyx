@@ -101,17 +101,6 @@ cdef class Layers:
             )
         return 0
 
-    cdef bint assign_engines(self, Py_ssize_t rows) noexcept:
-        """Choose each layer's engine for chunks of this many rows; say whether any is BLAS."""
-        cdef bint any_layer = False
-        cdef Layer* layer
-        cdef Py_ssize_t i
-        for i in range(self.net.depth):
-            layer = &self.net.layers[i]
-            layer.engine = engine_for(&self.net.backend, rows, layer.fan_out, layer.fan_in)
-            any_layer |= layer.engine == BLAS
-        return any_layer
-
     cdef double row_ns(self, const Matrix* matrix) noexcept:
         """A rough time for one row's forward pass, to judge how many threads a job can feed."""
         cdef Py_ssize_t i, lanes = self.net.backend.kernels.lanes
@@ -124,3 +113,15 @@ cdef class Layers:
 
     cdef double forward_ns(self, const Matrix* matrix, Py_ssize_t rows) noexcept:
         return self.row_ns(matrix) * (rows + 2)  # reading the weights costs about two rows
+
+
+cdef bint assign_engines(Net* net, Py_ssize_t rows) noexcept:
+    """Choose each layer's engine for chunks of this many rows, and say whether any is BLAS."""
+    cdef bint any_layer = False
+    cdef Layer* layer
+    cdef Py_ssize_t i
+    for i in range(net.depth):
+        layer = &net.layers[i]
+        layer.engine = engine_for(&net.backend, rows, layer.fan_out, layer.fan_in)
+        any_layer |= layer.engine == BLAS
+    return any_layer

@@ -8,7 +8,7 @@ from libc.math cimport sqrt
 from fastmlp._engine.blas cimport add_product, has_matrix_unit
 from fastmlp._engine.kernels cimport (
     ALL_BLAS, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
-    FM_MAX_TERMS, fm_bfloat16_product, fm_block, fm_kernels, fm_tuning,
+    FM_MAX_TERMS, fm_block, fm_kernels, fm_tuning,
 )
 
 cdef enum:
@@ -21,7 +21,7 @@ cdef enum:
     MIN_BFLOAT16_ROWS = 16  # fewer do not repay rounding the weights
     MIN_BFLOAT16_UNITS = 48
 
-cdef double MATRIX_UNIT_GAIN = 2.5  # of Apple's, over the cores that share it; see docs/platforms.md
+cdef double MATRIX_UNIT_GAIN = 2.5  # Apple's, over the cores that share it; see docs/platforms.md
 
 
 cdef double blas_gain(const Backend* backend, Py_ssize_t m) noexcept nogil:
@@ -36,7 +36,7 @@ cdef Engine engine_for(
     """For a layer of k inputs and n units, and m rows."""
     cdef const fm_tuning* tuning = backend.kernels.tuning
     cdef double tile_cycles = tuning.dense_cycles * m * n * k / backend.kernels.lanes
-    if backend.bfloat16 and m >= MIN_BFLOAT16_ROWS and min(n, k) >= MIN_BFLOAT16_UNITS:
+    if backend.bfloat16_product and m >= MIN_BFLOAT16_ROWS and min(n, k) >= MIN_BFLOAT16_UNITS:
         return BFLOAT16_TILES
     if backend.products != CHOOSE_PRODUCTS:
         return BLAS if backend.products == ALL_BLAS else TILES
@@ -117,7 +117,7 @@ cdef void multiply(const Backend* backend, Engine engine, fm_product* job) noexc
     if job.starts != NULL:
         kernels.sparse_product(job)
     elif engine == BFLOAT16_TILES:
-        fm_bfloat16_product(job, skips_zeros(backend, engine, job))
+        backend.bfloat16_product(job, skips_zeros(backend, engine, job))
     elif not dots and skips_zeros(backend, engine, job):
         kernels.sparse_product(job)
     elif not dots and engine == TILES:

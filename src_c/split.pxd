@@ -4,6 +4,7 @@ from fastmlp._engine.rows cimport Matrix
 
 
 cdef class Split:
+    cdef Net own_net  # a copy, whose layers have this split's slabs and engines
     cdef const Net* net
     cdef const Matrix* matrix
     cdef Py_ssize_t batch_rows, chunk_rows, shards

@@ -8,9 +8,12 @@ Moving data between cores costs more than meeting them, so the split that moves 
 - By shards, for many rows and few weights. Each shard of the batch sums a gradient of its own.
 """
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.string cimport memcpy
+
 from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport fm_tuning
-from fastmlp._engine.layers cimport Layer, even_size, is_wide
+from fastmlp._engine.layers cimport Layer, assign_engines, even_size, is_wide
 from fastmlp._engine.products cimport BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
@@ -61,17 +64,25 @@ cdef Py_ssize_t count_shards(const Net* net, const Matrix* matrix, Py_ssize_t ro
 
 
 cdef class Split:
+    def __dealloc__(self):
+        PyMem_Free(self.own_net.layers)
+
     cdef int choose(self, Layers layers, tuple kinds, const Matrix* matrix,
                     Py_ssize_t batch_rows) except -1:
-        cdef Net* net = &layers.net
-        cdef const fm_tuning* tuning = net.backend.kernels.tuning
+        cdef Net* net = &self.own_net
+        cdef const fm_tuning* tuning = layers.net.backend.kernels.tuning
         cdef Py_ssize_t i
+        net[0] = layers.net
+        net.layers = <Layer*>PyMem_Malloc(net.depth * sizeof(Layer))
+        if net.layers == NULL:
+            raise MemoryError()
+        memcpy(net.layers, layers.net.layers, net.depth * sizeof(Layer))
         self.net, self.matrix, self.batch_rows = net, matrix, batch_rows
         self.row_ns = layers.row_ns(matrix)
         self.chunk_rows = min(
             batch_rows, tuning.chunk_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
         )
-        self.uses_blas = layers.assign_engines(self.chunk_rows)
+        self.uses_blas = assign_engines(net, self.chunk_rows)
         self.shards = 1
         if not assign_slabs(net, matrix, self.chunk_rows):
             self.shards = count_shards(net, matrix, batch_rows)
@@ -84,6 +95,6 @@ cdef class Split:
             self.chunk_rows = min(
                 self.chunk_rows, tuning.task_rows, ceil_div(batch_rows, self.shards)
             )
-            self.uses_blas = layers.assign_engines(self.chunk_rows)
+            self.uses_blas = assign_engines(net, self.chunk_rows)
             self.arrays.cut(net, kinds, matrix.sparse, True)
         return self.blocks.cut(net, kinds, matrix.sparse, False)

@@ -15,7 +15,8 @@ from fastmlp._engine.passes cimport (
     Task, Units, all_units, apply_loss, backward, block_of, forward, forward_slab, load_rows,
 )
 from fastmlp._engine.plan cimport (
-    BACKWARD, BY_BLOCKS, BY_SHARDS, FORWARD, FORWARD_ALL_SLABS, FORWARD_SLAB, GATHER, LOSS, Operation,
+    BACKWARD, BY_BLOCKS, BY_SHARDS, FORWARD, FORWARD_ALL_SLABS, FORWARD_SLAB, GATHER, LOSS,
+    Operation,
 )
 from fastmlp._engine.rows cimport Matrix, raise_fault, transpose
 from fastmlp._engine.safety cimport is_safe

@@ -82,7 +82,7 @@ cdef class Workspace:
         for i in range(self.needs.threads):
             self.keep_apart()
             self.scratch[i].pack = <char*>self.take(
-                FM_PACK_BYTES + (FM_ROUNDED_A_BYTES if net.backend.bfloat16 else 0)
+                FM_PACK_BYTES + (FM_ROUNDED_A_BYTES if net.backend.bfloat16_product else 0)
             )
             self.scratch[i].row = <char*>self.take(
                 padded(width_at(net, 1), net.itemsize) * net.itemsize
