@@ -27,7 +27,7 @@ cdef class Vectors:
         cdef Span* span
         self.arrays = tuple(arrays)
         self.dtype = self.arrays[0].dtype
-        self.kernels = current_backend(self.dtype.type_num == cnp.NPY_FLOAT64).kernels
+        self.kernels = current_backend(self.dtype.type_num == cnp.NPY_FLOAT64, False).kernels
         for array in self.arrays:
             if not (
                 cnp.PyArray_Check(array) and cnp.PyArray_ISCARRAY(array)
