@@ -66,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    MLPClassifier or MLPRegressor
+    estimator or Network
         It predicts, and trains on, exactly as the saved model would have.
 
     Raises

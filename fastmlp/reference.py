@@ -99,6 +99,14 @@ def cosine_annealing(step: int, total_steps: int) -> float:
     return float(1 + np.cos(np.pi * step / total_steps)) / 2
 
 
+def _row_weights(y: Array, sample_weight: Array | None) -> Array:
+    """A row whose targets are all masked has no weight."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    if np.ma.is_masked(y):
+        return np.asarray(weights * ~np.ma.getmaskarray(y).reshape(len(y), -1).all(axis=1))
+    return weights
+
+
 @dataclass
 class Network:
     """A multi-layer perceptron on the given arrays, which it updates in place."""
@@ -112,7 +120,7 @@ class Network:
     l1_alpha: float = 0.0
     dropout: float = 0.0
     label_smoothing: float = 0.0
-    quantile: float = 0.5
+    quantile: Any = 0.5  # one, or a list with one for each output
     huber_delta: float = 1.0
 
     def _trace(self, X: Any, seed: int | None) -> tuple[list[Array], list[Array], list[Array]]:
@@ -156,7 +164,7 @@ class Network:
             target[np.arange(len(z)), y] += 1 - smoothing
             log_p = log_softmax(z, axis=1)
             return -target * log_p, np.exp(log_p) - target
-        y = np.asarray(y, z.dtype).reshape(z.shape)
+        y = np.asarray(y, z.dtype).reshape(len(z), -1)  # one column serves all quantiles
         error = z - y
         match self.loss:
             case "binary_cross_entropy":
@@ -170,7 +178,7 @@ class Network:
                 clipped = np.clip(error, -self.huber_delta, self.huber_delta)
                 return clipped * (error - clipped / 2), clipped
             case "quantile":
-                slope = (error > 0).astype(z.dtype) - self.quantile
+                slope = (error > 0).astype(z.dtype) - np.asarray(self.quantile, z.dtype)
                 return slope * error, slope
         return error**2 / 2, error
 
@@ -185,6 +193,8 @@ class Network:
             return np.asarray(softmax(z, axis=1))
         if self.loss == "binary_cross_entropy":
             return np.asarray(expit(z))
+        if self.loss == "quantile" and np.ndim(self.quantile):  # sorted, so that none cross
+            return np.sort(z)[:, np.argsort(np.argsort(self.quantile))]
         return np.exp(z) if self.loss == "poisson" else z
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:
@@ -203,8 +213,11 @@ class Network:
     ) -> tuple[float, Gradients]:
         """Return a batch's weighted mean loss with its penalties, and the gradients of that."""
         trace = self._trace(X, seed)
-        losses, delta = self._loss(trace[0][-1], y)
-        weights = np.ones(len(delta)) if sample_weight is None else sample_weight
+        losses, delta = self._loss(trace[0][-1], np.ma.filled(y, 0))
+        if np.ma.is_masked(y):
+            present = ~np.ma.getmaskarray(y).reshape(len(delta), -1)
+            losses, delta = losses * present, delta * present
+        weights = _row_weights(y, sample_weight)
         total = float(weights.sum())
         shares = (weights / total).astype(delta.dtype)[:, None]
         gradients, _ = self._backprop(trace, delta * shares)
@@ -244,7 +257,7 @@ class Network:
         for step, start in enumerate(range(0, len(order), batch_size)):
             rows = order[start : start + batch_size]
             weights = None if sample_weight is None else sample_weight[rows]
-            if weights is not None and not weights.sum():
+            if not _row_weights(y[rows], weights).sum():
                 continue
             step_seed = None if seed is None else seed + step * 0x2545F491
             loss, gradients = self.loss_and_gradients(X[rows], y[rows], weights, seed=step_seed)

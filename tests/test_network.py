@@ -8,7 +8,7 @@ from models import run_python
 from oracle import assert_close, make_data, twins, weights_of
 from scipy import sparse
 
-from fastmlp import SGD, Adam, Network, reference
+from fastmlp import SGD, Adam, Network, load, reference
 
 SIZES = [4, 6, 3]
 X, y = make_data(20, SIZES)
@@ -153,3 +153,59 @@ def test_divergence_leaves_finite_weights():
     with pytest.raises(ValueError, match="diverged"):
         network.train_epoch(X * 1e40, y, SGD(1), 2)
     assert np.isfinite(np.concatenate(weights_of(network), None)).all()
+
+
+def test_gradients_add_up_array_by_array():
+    network, _ = twins(SIZES, activation="prelu")
+    first, second = (network.loss_and_gradients(X[k::2], y[k::2])[1] for k in (0, 1))
+    whole = network.loss_and_gradients(X, y)[1]
+    for mean in (
+        (first + second) / 2,
+        sum([first, second]) * 0.5,
+        np.float64(0.5) * (tuple(first) + second),
+        first - (first - second) / 2,
+    ):
+        assert type(mean) is type(whole)
+        for ours, expected in zip(mean, whole, strict=True):
+            assert_close(ours, expected, "float64")
+    with pytest.raises(ValueError, match="shapes"):
+        first + Network([4, 3]).loss_and_gradients(X, y)[1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n, o, bad: n.train_epoch(bad, y, o, 2),
+        lambda n, o, bad: n.train_epoch(bad, y, o),
+        lambda n, o, bad: n.step(o, n.loss_and_gradients(X, y)[1] * 1e30),
+    ],
+)
+def test_divergence_changes_neither_weights_nor_optimizer(call):
+    network, optimizer = twins(SIZES, "float32")[0], Adam()
+    network.train_epoch(X, y, optimizer, 5)
+    before = pickle.dumps((network, optimizer))
+    with pytest.raises(ValueError, match="diverged"):
+        call(network, optimizer, np.vstack([X[1:], X[:1] * 1e15]))
+    assert pickle.dumps((network, optimizer)) == before
+
+
+def test_results_that_overflow_are_refused():
+    network, rows = Network([4, 6, 3], activation="identity", dtype="float32"), X * 0 + 3e38
+    network.coefs[0][...] = 1
+    for call in (network.predict, network.hidden_activations, lambda r: network.backward(r, y)):
+        with pytest.raises(ValueError, match="overflow"):
+            call(rows)
+
+
+def test_a_saved_network_returns_whole_and_without_scikit_learn(dtype, tmp_path):
+    network, _ = twins(SIZES, dtype, activation="prelu", loss="quantile", quantile=[0.1, 0.5, 0.9])
+    network.note = "mine"
+    network.save(path := tmp_path / "network.npz")
+    np.testing.assert_equal(vars(load(path)), vars(network))
+    code = (
+        f"import sys, fastmlp; print(fastmlp.load({str(path)!r}).dtype, 'sklearn' in sys.modules)"
+    )
+    assert run_python(code).split() == [dtype, "False"]
+    network.coefs.pop()
+    with pytest.raises(ValueError, match="coefs"):
+        network.save(path)

@@ -54,7 +54,7 @@ class BaseMLP(Model):
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their labels or target values.
+            Their labels or target values. A regressor takes masked entries as missing.
         sample_weight : array-like of shape (n_samples,), optional
             How much each row counts.
         X_val, y_val, sample_weight_val : optional

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
-from fastmlp._estimators.labels import as_indicators, encode, find_classes
+from fastmlp._estimators.labels import as_indicators, as_targets, encode, find_classes
 from fastmlp._estimators.parameters import settings_method
 from fastmlp._network import Rows, inference
+from fastmlp._network.arrays import as_weights
 from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
@@ -165,6 +167,35 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 exact = log_expit(z if self._is_multilabel() else np.hstack([-z, z]))
             np.copyto(logs, exact, where=underflows)
         return logs
+
+    def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the accuracy. A multilabel row counts only if all its labels are right.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+        """
+        self._check_outputs()
+        labels = as_targets(y, warn=False)
+        weights = as_weights(sample_weight, len(labels))
+        if type(self).predict is MLPClassifier.predict and (weights is None or weights.sum()):
+            try:
+                targets = self._encode(labels)
+            except (TypeError, ValueError):  # labels that the model has not seen, for one
+                pass
+            else:
+                if (rows := Rows(self._matrix(X))).shape[0] == len(labels):
+                    return self._default_score(rows, None, targets, weights)
+        return float(accuracy_score(labels, self.predict(X), sample_weight=weights))
 
     def _logits(self, X: Data) -> Array:
         return inference.values(self._layers(), self._matrix(X), self.n_threads)

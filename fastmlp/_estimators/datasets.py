@@ -13,6 +13,7 @@ from fastmlp._estimators.labels import as_targets
 from fastmlp._estimators.model import Model
 from fastmlp._network import Network, Rows
 from fastmlp._network.arrays import as_weights
+from fastmlp._network.targets import as_columns, has_target
 from fastmlp._training.local import Examples, LocalTrainer
 from fastmlp._training.roles import Settings, Trainer, Validator
 from fastmlp._typing import Array, Data
@@ -64,14 +65,26 @@ class LocalDataset(Examples):
     def of(cls, model: Model, given: Given, matrix: Data, y: Array) -> Self:
         is_named = "feature_names_in_" in model.__dict__ and hasattr(given[0], "columns")
         rows, targets, weights = Rows(matrix), model._encode(y), as_weights(given[2], len(y))
-        return cls(rows, targets, weights, None, given[0] if is_named else matrix, y)
+        X, has_missing = given[0] if is_named else matrix, type(y) is not np.ndarray
+        if has_missing:  # a metric that ignores the mask then meets NaN, and refuses
+            y = np.ma.masked_invalid(as_columns(y, np.float64).reshape(y.shape))
+        return cls(rows, targets, weights, None, X, y, has_missing=has_missing)
+
+    def shown(self) -> Array | None:
+        """Return the numbers of the rows that have a target, or None for all."""
+        if not self.has_missing:
+            return self.order
+        known = has_target(self.targets)
+        return np.flatnonzero(known) if self.order is None else self.order[known[self.order]]
 
     def given(self, part: Part | Literal["targets"]) -> Data:
-        whole = getattr(self, part)
-        return whole if self.order is None or whole is None else take_rows(whole, self.order)
+        whole, order = getattr(self, part), self.shown()
+        return whole if order is None or whole is None else take_rows(whole, order)
 
     def has_weight(self) -> bool:
-        return self.weights is None or bool(self.given("weights").sum())
+        if self.weights is None:
+            return not self.has_missing or len(self.given("targets")) > 0
+        return bool(self.given("weights").sum())
 
     def class_totals(self, n_classes: int) -> Array:
         return np.bincount(self.targets.ravel(), self.weights, n_classes)
@@ -113,7 +126,13 @@ class LocalValidator:
     def __init__(self, model: Model, network: Network, data: LocalDataset) -> None:
         self.model, self.data, self.engine = model, data, data.bind(network, len(data), len(data))
         self.targets, self.weights = data.given("targets"), data.given("weights")
+        self.shown = data.shown()
         if model.scoring not in (None, "loss"):
+            if isinstance(model.scoring, str) and np.ma.is_masked(data.given("y")):
+                raise ValueError(
+                    f"scoring={model.scoring!r} cannot judge rows that have only some of their "
+                    "targets. Use None, 'loss', or a callable that takes a masked y."
+                )
             self.scorer = check_scoring(model, model.scoring)
             self.X, self.y = data.given("X"), data.given("y")
 
@@ -123,17 +142,20 @@ class LocalValidator:
 
     def score(self, loss: float) -> float:
         model, data = self.model, self.data
-        if model.scoring == "loss":
+        if model._is_scored_by_loss():
             return -loss
         if model.scoring is None:
-            return model._default_score(data.rows, data.order, self.targets, self.weights)
+            return model._default_score(data.rows, self.shown, self.targets, self.weights)
         weights = {} if self.weights is None else {"sample_weight": self.weights}
         return float(self.scorer(model, self.X, self.y, **weights))
 
 
 def read_pair(model: Model, given: Given, *, reset: bool = False) -> tuple[Data, Array]:
     """Return X as the engine reads it, and y as an array."""
-    matrix, y = model._matrix(given[0], reset=reset), as_targets(given[1])
+    matrix, y = (
+        model._matrix(given[0], reset=reset),
+        as_targets(given[1], keep_mask=model._allows_missing_targets),
+    )
     if len(y) != matrix.shape[0]:
         raise ValueError(f"X has {matrix.shape[0]} rows, but y has {len(y)}.")
     return matrix, y

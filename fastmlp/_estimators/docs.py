@@ -66,9 +66,9 @@ PARAMETERS = """\
         ``init(fan_in, fan_out, random_state)`` returns one layer's coefs. With the last two,
         intercepts start at zero.
     scoring : str or callable, optional
-        What early stopping maximises: by default accuracy or R², else "loss" (negated), a
-        scorer's name, or ``scoring(model, X, y)``, which also gets ``sample_weight`` if there are
-        weights."""
+        What early stopping maximises: "loss" (negated), a scorer's name, or
+        ``scoring(model, X, y)``, which also gets ``sample_weight`` if there are weights. By
+        default accuracy, R² for "squared_error" and "poisson", and "loss" for the other losses."""
 
 ATTRIBUTES = """\
     coefs_ : list of ndarray of shape (fan_in, fan_out)

@@ -105,7 +105,9 @@ class Fit:
         if not self.incremental:
             for role, rows in ("training", data), ("validation", held):
                 if rows is not None and not rows.has_weight():
-                    raise ValueError(f"The sample weights of the {role} rows sum to zero.")
+                    raise ValueError(
+                        f"The {role} weights sum to zero, or no {role} row has a target."
+                    )
         return data, held
 
     def train(self, data: Dataset, held: Dataset | None) -> str:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
-from fastmlp._network.arrays import as_finite, well_formed
+from fastmlp._network.arrays import as_finite, as_present, has_mask, well_formed
 from fastmlp._typing import Array, Data
 
 
@@ -20,14 +20,18 @@ def as_dense(y: Data) -> Array:
     return np.asarray(y.toarray())
 
 
-def as_targets(y: Data) -> Array:
-    """Return y as a 1-D array, or a 2-D one with several columns."""
+def as_targets(y: Data, *, keep_mask: bool = False, warn: bool = True) -> Array:
+    """Return y as a 1-D array, or a 2-D one with several columns. It is masked only if need be."""
+    targets: Array = y
     if type(y) is not np.ndarray:
-        y = as_dense(y) if sparse.issparse(y) else np.asarray(y)
-    if y.ndim == 1 or (y.ndim == 2 and y.shape[1] > 1):
-        return np.asarray(y)
-    column_or_1d(np.empty(y.shape, bool), warn=True)  # warns of one column, refuses other shapes
-    return np.asarray(y[:, 0])
+        if keep_mask and has_mask(y):
+            targets = np.ma.asarray(y)
+        else:
+            targets = as_dense(y) if sparse.issparse(y) else as_present(y, "y")
+    if targets.ndim == 1 or (targets.ndim == 2 and targets.shape[1] > 1):
+        return targets
+    column_or_1d(np.empty(targets.shape, bool), warn=warn)  # warns of one column, refuses the rest
+    return targets[:, 0]
 
 
 def as_indicators(y: Array) -> Array:
@@ -73,7 +77,10 @@ def find_classes(labels: Array) -> Array:
         raise ValueError("Unknown label type: each label must be one real number, string or such.")
     if classes.dtype.kind == "f" and (as_finite(classes, np.float64, "y") % 1).any():
         raise ValueError("Unknown label type: y is continuous. Use MLPRegressor to predict it.")
-    if any(label is None or label != label for label in classes[-1:]):
+    if any(
+        label is None or label != label
+        for label in (classes if classes.dtype == object else classes[-1:])
+    ):
         raise ValueError("y has missing labels.")
     return classes
 

@@ -14,7 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastmlp._estimators.parameters import Parameters
 from fastmlp._network import Layers, Network, Rows
-from fastmlp._network.arrays import READABLE_DTYPES, as_matrix, is_readable, realigned
+from fastmlp._network.arrays import (
+    READABLE_DTYPES,
+    as_matrix,
+    is_readable,
+    realigned,
+    refuse_masked,
+    refuse_nat,
+)
 from fastmlp._network.network import LOSS_FOR_OUTPUT
 from fastmlp._network.parameters import KINDS
 from fastmlp._storage.stored import Saved, refuse_unknown
@@ -31,6 +38,7 @@ class Shape:
     n_layers_: int
     n_outputs_: int
     out_activation_: str
+    quantiles_: Array
 
 
 WEIGHTS = tuple(f"{kind.name}_" for kind in KINDS)
@@ -44,6 +52,7 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
     intercepts_: list[Array]
     _dtype: FloatType
     _progress: Progress
+    _allows_missing_targets = False
 
     @abstractmethod
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
@@ -74,11 +83,15 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
         if sparse.issparse(X) and X.dtype.kind != "c":
             X = as_matrix(X)
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        if isinstance(X, np.ndarray) and not X.dtype.isnative:
+        refuse_masked(X, "X")
+        is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        if is_numeric and not X.dtype.isnative:
             X = X.astype(X.dtype.newbyteorder("="), order="C")
         X = validate_data(
             self, X, reset=reset, accept_sparse=True, dtype=READABLE_DTYPES, ensure_all_finite=False
         )
+        if not is_numeric and isinstance(X, np.ndarray):
+            refuse_nat(X, "X")
         return as_matrix(X)
 
     def _weights_dtype(self) -> FloatType:
@@ -144,6 +157,8 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
             shape, outputs = np.shape(self.classes_), self.n_outputs_
             if shape != (outputs,) and (outputs, shape) != (1, (2,)):
                 raise ValueError(f"classes_ has shape {shape}, but n_outputs_={outputs}.")
+        if np.shape(self.__dict__.get("quantiles_", self.intercepts_[-1])) != (self.n_outputs_,):
+            raise ValueError(f"quantiles_ does not match n_outputs_={self.n_outputs_}.")
         if "_progress" in self.__dict__:
             self._progress.check(self._dtype)
 

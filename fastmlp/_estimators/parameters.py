@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer_names
 from fastmlp._network import rules
 from fastmlp._network.rules import COUNT, ParameterError, Rule, checker, either, one_of
 from fastmlp._training.roles import Settings
-from fastmlp._typing import Init, Seed
+from fastmlp._typing import Init, Quantile, Seed
 
 
 def hidden_sizes(value: Any) -> list[int]:
@@ -24,6 +24,7 @@ def instance_of(kind: Any, expected: str) -> Rule:
     return Rule(lambda value: isinstance(value, kind), expected)
 
 
+OWN_LOSSES = ("absolute_error", "huber", "quantile")  # which scikit-learn's MLP lacks
 SCORER = Rule(lambda value: one_of(*get_scorer_names()).allows(value), "a scorer's name")
 RULES = rules.RULES | {
     "hidden_layer_sizes": Rule(
@@ -60,7 +61,7 @@ class OwnParameters:
     loss: str = "log_loss"
     class_weight: Mapping[Any, float] | str | None = None
     label_smoothing: float = 0.0
-    quantile: float = 0.5
+    quantile: Quantile = 0.5
     huber_delta: float = 1.0
 
 
@@ -100,6 +101,12 @@ class Parameters(OwnParameters):
 
     _settings: ClassVar[Callable[[Any], Settings]]  # raises if a parameter is wrong
 
+    def _is_scored_by_loss(self) -> bool:
+        """R² rewards the mean, so it would keep the wrong epoch of a loss that aims elsewhere."""
+        if self.scoring is None:
+            return self.loss in OWN_LOSSES
+        return bool(self.scoring == "loss")
+
 
 def settings_method(cls: type[Parameters]) -> Callable[[Any], Settings]:
     return checker((field.name for field in fields(cls)), RULES, settings_of)
@@ -125,7 +132,7 @@ def check_combination(model: Parameters) -> None:
         raise ParameterError("scoring is used only with early_stopping=True.")
     if model.dropout and not hidden_sizes(model.hidden_layer_sizes):
         raise ParameterError("dropout needs a hidden layer.")
-    if model.quantile != 0.5 and model.loss != "quantile":
+    if model.loss != "quantile" and (np.ndim(model.quantile) or model.quantile != 0.5):
         raise ParameterError("quantile is used only with loss='quantile'.")
     if model.huber_delta != 1 and model.loss != "huber":
         raise ParameterError("huber_delta is used only with loss='huber'.")

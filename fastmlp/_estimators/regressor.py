@@ -7,16 +7,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
+from fastmlp._estimators.labels import as_targets
 from fastmlp._estimators.parameters import settings_method
+from fastmlp._estimators.scores import d_squared, r_squared
 from fastmlp._network import Rows, inference
-from fastmlp._network.arrays import as_finite
-from fastmlp._network.network import check_targets
+from fastmlp._network.arrays import as_weights
+from fastmlp._network.targets import as_columns, for_loss, has_target, ranks_of, uncrossed
 from fastmlp._storage.stored import public
-from fastmlp._typing import Array, Data
+from fastmlp._typing import Array, Data, Quantile
 
 
 @public
@@ -32,13 +35,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     loss : str, default="squared_error"
         Or "poisson" (for y >= 0, predicted through exp), "absolute_error", "huber" or "quantile".
     {parameters}
-    quantile : float, default=0.5
-        The quantile that ``loss="quantile"`` predicts.
+    quantile : float or list of float, default=0.5
+        What ``loss="quantile"`` predicts. A list gives a column for each, and they never cross.
     huber_delta : float, default=1.0
         The error at which ``loss="huber"`` turns from squared to linear.
 
     Attributes
     ----------
+    quantiles_ : ndarray of shape (n_quantiles,)
+        The quantile of each column of ``predict``; only if ``quantile`` was a list.
     {attributes}
 
     Examples
@@ -53,8 +58,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     hidden_layer_sizes: int | Sequence[int] = (100,)
     activation: str = "relu"
     _: KW_ONLY
-    quantile: float = 0.5
+    quantile: Quantile = 0.5
     huber_delta: float = 1.0
+
+    _allows_missing_targets = True
 
     @available_if(can_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> Self:
@@ -65,7 +72,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             The rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their target values.
+            Their target values, of which masked ones are missing.
         sample_weight : array-like of shape (n_samples,), optional
             How much each row counts.
 
@@ -85,44 +92,87 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
         Returns
         -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        ndarray of shape (n_samples,), (n_samples, n_outputs) or (n_samples, n_quantiles)
         """
         layers, X = self._layers(), self._matrix(X)
         outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
+        if "quantiles_" in self.__dict__:
+            return uncrossed(outputs, self.quantiles_)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
+    def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
+        """Compute R², averaged over the outputs, or for a list of quantiles their mean pinball D².
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their target values. Masked ones are left out.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+        """
+        predicted = np.array(self.predict(X), np.float64)
+        predicted = predicted.reshape(len(predicted), -1)
+        y = as_columns(as_targets(y, keep_mask=True, warn=False), np.float64)
+        is_list = "quantiles_" in self.__dict__
+        if y.shape != (expected := (len(predicted), 1) if is_list else predicted.shape):
+            raise ValueError(f"y has shape {y.shape}, but X and the model need {expected}.")
+        weights, known = as_weights(sample_weight, len(y)), has_target(y)
+        if not (known if weights is None else weights[known]).sum():
+            raise ValueError("There is nothing to score: no row has both a target and a weight.")
+        if is_list:
+            return d_squared(predicted, y, weights, self.quantiles_)
+        if len(y) < 2:  # scikit-learn warns that R² is undefined
+            return float(r2_score(y, predicted))
+        return r_squared(predicted, y, weights)
+
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
-        self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
-        self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
+        self._note_quantiles()
+        self.n_outputs_ = np.size(self.quantile) * (1 if y.ndim == 1 else y.shape[1])
+        self.out_activation_ = self._trainable_output()
 
     def _check_continuation(self, y: Array, *, incremental: bool) -> None:
         if (self.loss == "poisson") != (self.out_activation_ == "exp"):
             raise ValueError("A fitted model cannot switch to or from loss='poisson': fit anew.")
+        self._note_quantiles()
+
+    def _note_quantiles(self) -> None:
+        if self.loss == "quantile" and np.ndim(self.quantile):
+            self.quantiles_ = np.array(self.quantile, np.float64)
+        elif "quantiles_" in self.__dict__:
+            del self.quantiles_
+
+    def _trainable_output(self) -> str:
+        return "exp" if self.loss == "poisson" else "identity"
 
     def _encode(self, y: Array) -> Array:
-        targets = as_finite(y, self._dtype, "y").reshape(len(y), -1)
+        targets = for_loss(as_columns(y, self._dtype), self.loss, self.quantile)
         if targets.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {targets.shape[1]} columns, but the model {self.n_outputs_}.")
-        check_targets(targets, self.loss)
+            raise ValueError(
+                f"The model has {self.n_outputs_} outputs, but y's columns and quantile ask for "
+                f"{targets.shape[1]}. Fit anew to change their number."
+            )
         return targets
 
     def _default_score(
         self, rows: Rows, order: Array | None, targets: Array, weights: Array | None
     ) -> float:
-        """Return R², averaged over outputs. A constant output scores 1 if matched, else 0."""
-        y, weights = targets, np.ones(len(targets)) if weights is None else weights
-        layers = self._layers()
-        # einsum sums in float64 without a float64 copy, and one buffer serves both differences.
-        gaps = inference.outputs(layers, rows, self.n_threads, self.out_activation_, order=order)
-        gaps -= y
-        error = np.einsum("i,ij,ij->j", weights, gaps, gaps)
-        np.subtract(y, np.einsum("i,ij->j", weights, y) / weights.sum(), out=gaps)
-        spread = np.einsum("i,ij,ij->j", weights, gaps, gaps)
-        return float(1 - np.divide(error, spread, out=np.sign(error), where=spread != 0).mean())
+        layers, function = self._layers(), self.out_activation_
+        outputs = inference.outputs(layers, rows, self.n_threads, function, order=order)
+        return r_squared(outputs, targets, weights)
 
     def _output_gradient(self, outputs: Array, output: int | None) -> Array:
+        chosen = one_column(outputs, output, self.n_outputs_)
+        if "quantiles_" in self.__dict__:  # the logit that sorting moves to the chosen column
+            places = outputs.argsort(axis=1).argsort(axis=1)
+            return np.asarray(places == ranks_of(self.quantiles_) @ chosen, outputs.dtype)
         slopes = outputs if self.out_activation_ == "exp" else np.ones_like(outputs)
-        return np.asarray(slopes * one_column(outputs, output, self.n_outputs_))
+        return np.asarray(slopes * chosen)
 
 
 MLPRegressor._settings = settings_method(MLPRegressor)

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fastmlp._estimators.model import ATTRIBUTES, Model
+from fastmlp._estimators.parameters import OWN_LOSSES
 from fastmlp._storage.stored import is_public
 from fastmlp._training.progress import History
 
@@ -18,7 +19,7 @@ from fastmlp._training.progress import History
 ORIGINALS = {name: getattr(neural_network, name) for name in ("MLPClassifier", "MLPRegressor")}
 SKLEARN_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
 OUR_ATTRIBUTES = ("validation_loss_curve_", "best_iteration_", "stop_reason_")
-OUR_VALUES = {"learning_rate": ("cosine",), "loss": ("absolute_error", "huber", "quantile")}
+OUR_VALUES = {"learning_rate": ("cosine",), "loss": OWN_LOSSES}
 
 
 def shared_attributes(model: Any) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def to_sklearn(model: Model) -> Any:
             f"scikit-learn has no activation={model.activation!r}, only {SKLEARN_ACTIVATIONS}. "
             "fastmlp.to_onnx exports every activation."
         )
+    if hasattr(model, "quantiles_"):
+        raise ValueError("scikit-learn cannot keep a list of quantiles from crossing. Use to_onnx.")
     theirs = primed(model)
     theirs.set_params(**shared_parameters(model))
     blank = {name: value for name, value in vars(History()).items() if name not in OUR_ATTRIBUTES}

@@ -13,13 +13,41 @@ from fastmlp._typing import Array, Data, FloatType
 
 # scikit-learn's check_array converts every other dtype to the first.
 READABLE_DTYPES = [np.dtype(name) for name in ("float64", *SOURCE_DTYPES)]
+NAT_AS_NUMBER = float(np.iinfo(np.int64).min)  # what a cast makes of a missing date or duration
+
+
+def has_mask(values: Data) -> bool:
+    """Say whether this is a masked array, or a list of them, in which any entry is masked."""
+    if isinstance(values, list | tuple):
+        is_suspect = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values)))
+        return is_suspect and any(map(np.ma.is_masked, values))
+    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+
+
+def refuse_masked(values: Data, name: str) -> None:
+    """NumPy's conversions would read the values under the mask."""
+    if has_mask(values):
+        raise ValueError(f"{name} has masked entries, which are missing values. Fill or drop them.")
+
+
+def refuse_nat(numbers: Array, name: str) -> None:
+    """Check floats that were cast from dates, durations or objects."""
+    if NAT_AS_NUMBER in numbers:
+        raise ValueError(f"{name} contains NaT, a missing date or duration. Fill or drop it.")
+
+
+def as_present(values: Data, name: str) -> Array:
+    if type(values) is np.ndarray:
+        return values
+    refuse_masked(values, name)
+    return np.asarray(values)
 
 
 def as_matrix(X: Data) -> Data:
     """Return X as a readable array or a CSR matrix. The engine checks the values."""
     if is_readable(X):
         return X
-    matrix: Data = as_csr(X) if sparse.issparse(X) else np.asarray(X)
+    matrix: Data = as_csr(X) if sparse.issparse(X) else as_present(X, "X")
     if matrix.ndim != 2:
         raise ValueError(f"X must be 2-D, with one row for each sample, not {matrix.ndim}-D.")
     if matrix.dtype.kind not in "biufO":
@@ -29,7 +57,7 @@ def as_matrix(X: Data) -> Data:
             matrix = copy.copy(matrix)
             matrix.data = matrix.data.astype(np.float64)
         else:
-            matrix = matrix.astype(np.float64)
+            matrix = as_finite(matrix, np.float64, "X")
     if sparse.issparse(matrix) or is_readable(matrix):
         return matrix
     return np.require(matrix, matrix.dtype.newbyteorder("="), ["C", "A"])
@@ -63,8 +91,9 @@ def well_formed(X: Data) -> Data:
 
 def as_finite(values: ArrayLike, dtype: DTypeLike, name: str) -> Array:
     """Return a C-ordered array of `dtype`, refusing values that are not finite in it."""
-    array = np.asarray(values)
-    if array.dtype.kind == "c":
+    array = as_present(values, name)
+    kind = array.dtype.kind
+    if kind == "c":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
     if array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
         try:
@@ -72,6 +101,8 @@ def as_finite(values: ArrayLike, dtype: DTypeLike, name: str) -> Array:
                 array = array.astype(dtype, order="C")
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+        if kind in "mMO":
+            refuse_nat(array, name)
     if 0 in np.isfinite(array).tobytes():  # on a mini-batch, far quicker than all()
         raise ValueError(f"{name} contains NaN, infinity or a value too large for {array.dtype}.")
     return array

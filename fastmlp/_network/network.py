@@ -13,13 +13,21 @@ from fastmlp._engine import inference
 from fastmlp._engine.layers import Layers
 from fastmlp._engine.rows import Rows
 from fastmlp._engine.training import Trainer, apply_gradient, backpropagate
-from fastmlp._network.arrays import as_finite, as_matrix, as_weights, realigned
+from fastmlp._network.arrays import (
+    as_finite,
+    as_matrix,
+    as_present,
+    as_weights,
+    has_mask,
+    realigned,
+)
 from fastmlp._network.optimizers import Optimizer
 from fastmlp._network.parameters import KINDS, Gradients, initial_parameters
 from fastmlp._network.rollback import Rollback
 from fastmlp._network.rules import SEED, checker
-from fastmlp._storage.stored import Pickled, public
-from fastmlp._typing import Array, Data, Init, Seed, State
+from fastmlp._network.targets import as_codes, as_columns, for_loss, has_target, uncrossed
+from fastmlp._storage.stored import Saved, public, refuse_unknown
+from fastmlp._typing import Array, Data, Init, Quantile, Seed, State
 
 EngineTrainer = Trainer
 
@@ -50,7 +58,7 @@ class DivergenceError(ValueError):
 
 
 @public
-class Network(Pickled):
+class Network(Saved):
     """A multi-layer perceptron for people who write their own training loop.
 
     Every attribute may be changed between calls, and the arrays in place too. X is always a 2-D
@@ -66,7 +74,8 @@ class Network(Pickled):
         "softmax_cross_entropy", whose y holds class codes from 0, or one whose y has a column for
         each output: "binary_cross_entropy", "squared_error" (halved), "poisson" (half the
         deviance), "absolute_error", "huber" or "quantile". A batch's loss is the weighted mean
-        over rows of the sum over outputs, plus the penalties.
+        over rows of the sum over outputs, plus the penalties. With the last five, masked entries
+        of y (``numpy.ma``) carry no loss, and a row that has no other carries no weight.
     dtype : {"float64", "float32"}, default="float64"
         Of the weights and of all arithmetic.
     init : {"glorot", "he"} or callable, default="glorot"
@@ -80,8 +89,8 @@ class Network(Pickled):
         The share of hidden units dropped in calls that get a ``seed``.
     label_smoothing : float, default=0.0
         For the two cross-entropies.
-    quantile : float, default=0.5
-        For the quantile loss.
+    quantile : float or list of float, default=0.5
+        For the quantile loss. A list has one for each output, and then y is a single column.
     huber_delta : float, default=1.0
         The error at which the Huber loss turns linear.
     n_threads : int, optional
@@ -124,7 +133,7 @@ class Network(Pickled):
         l1_alpha: float = 0.0,
         dropout: float = 0.0,
         label_smoothing: float = 0.0,
-        quantile: float = 0.5,
+        quantile: Quantile = 0.5,
         huber_delta: float = 1.0,
         n_threads: int | None = None,
     ) -> None:
@@ -193,6 +202,8 @@ class Network(Pickled):
     def predict(self, X: Data) -> Array:
         """Compute the outputs: softmax, logistic or exp of the logits, if the loss implies one.
 
+        With a list of quantiles, each row's logits are put in the quantiles' order.
+
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_inputs)
@@ -203,7 +214,9 @@ class Network(Pickled):
         """
         self._check_settings()
         layers, function = self._layers(writable=False), OUTPUT_FOR_LOSS.get(self.loss, "identity")
-        return inference.outputs(layers, as_matrix(X), self.n_threads, function)
+        outputs = inference.outputs(layers, as_matrix(X), self.n_threads, function)
+        is_list = self.loss == "quantile" and np.ndim(self.quantile)
+        return uncrossed(outputs, self.quantile) if is_list else outputs
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:
         """Compute a hidden layer's activations.
@@ -252,7 +265,7 @@ class Network(Pickled):
         layers = self._layers(writable=False)
         with self._checked_trainer(layers, rows, y, sample_weight, rows.shape[0]) as trainer:
             loss, flat = trainer.gradient(seed)
-        if not math.isfinite(loss):
+        if not (math.isfinite(loss) and np.isfinite(flat).all()):
             raise DivergenceError
         return loss, self._unflatten(flat)
 
@@ -282,10 +295,12 @@ class Network(Pickled):
         flat, input_gradient = backpropagate(
             self._layers(writable=False), KINDS, rows, deltas, self.dropout, seed, self.n_threads
         )
+        if not (np.isfinite(flat).all() and np.isfinite(input_gradient).all()):
+            raise ValueError(f"The gradients overflow {flat.dtype}. Scale the data.")
         return self._unflatten(flat), input_gradient
 
     def step(self, optimizer: Optimizer, gradients: Gradients) -> None:
-        """Update the weights in place.
+        """Update the weights in place. A step that would overflow raises, and changes nothing.
 
         Parameters
         ----------
@@ -299,8 +314,10 @@ class Network(Pickled):
         if shapes != expected:
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
         flat = as_finite(np.concatenate(arrays, axis=None), self.dtype, "A gradient")
+        rollback = Rollback()
+        self._back_up(rollback, optimizer)
         if not apply_gradient(layers, KINDS, optimizer, flat):
-            optimizer.reset()
+            rollback.undo()
             raise DivergenceError
 
     def train_epoch(
@@ -315,6 +332,8 @@ class Network(Pickled):
         seed: int | None = None,
     ) -> float:
         """Take one step for each mini-batch, all in compiled code.
+
+        An epoch that diverges raises, and leaves the weights and the optimiser as they were.
 
         Parameters
         ----------
@@ -343,10 +362,16 @@ class Network(Pickled):
             order = as_codes(order, rows.shape[0], "order").astype(np.intp)
         batch_size = min(operator.index(batch_size), rows.shape[0] if order is None else len(order))
         layers = self._layers(writable=True)
+        rollback = Rollback()
+        rollback.keep_attributes(optimizer)
         with self._checked_trainer(layers, rows, y, sample_weight, batch_size) as trainer:
-            loss = trainer.epoch(optimizer, order, seed, 0, 0)
+            is_one_step = batch_size == (rows.shape[0] if order is None else len(order))
+            loss = trainer.safe_step(optimizer, order, seed) if is_one_step else None
+            if loss is None:
+                self._back_up(rollback, optimizer)
+                loss = trainer.epoch(optimizer, order, seed)
         if math.isnan(loss):
-            optimizer.reset()
+            rollback.undo()
             raise DivergenceError
         return loss
 
@@ -392,24 +417,34 @@ class Network(Pickled):
         batch_rows: int,
         total_rows: int,
         loss_scale: float = 1,
+        has_missing: bool = False,
     ) -> Trainer:
         """Bind checked data. `total_rows` estimates how many rows will pass."""
+        if has_missing:
+            weights = has_target(targets) * (1.0 if weights is None else weights)
         return Trainer(
             layers, KINDS, rows, targets, weights, self, batch_rows, total_rows, self.n_threads,
-            loss_scale,
+            loss_scale, has_missing,
         )  # fmt: skip
 
     def _checked_trainer(
         self, layers: Layers, rows: Rows, y: ArrayLike, weights: ArrayLike | None, batch_rows: int
     ) -> Trainer:
+        count, outputs, has_missing = rows.shape[0], len(self.intercepts[-1]), has_mask(y)
         if self.loss == "softmax_cross_entropy":
-            targets = as_codes(y, len(self.intercepts[-1]), "y").astype(np.int32)
+            targets = as_codes(y, outputs, "y").astype(np.int32)
         else:
-            targets = as_finite(y, self.dtype, "y")
-            targets = targets[:, None] if targets.ndim == 1 else targets
-            check_targets(targets, self.loss)
-        count = rows.shape[0]
-        return self._bind(layers, rows, targets, as_weights(weights, count), batch_rows, count)
+            columns = as_columns(
+                np.ma.asarray(y) if has_missing else as_present(y, "y"), self.dtype
+            )
+            targets = for_loss(columns, self.loss, self.quantile)
+            if targets.shape != (count, outputs):
+                raise ValueError(
+                    f"y and quantile give targets of shape {targets.shape}, but X and the last "
+                    f"layer need {(count, outputs)}."
+                )
+        weights = as_weights(weights, count)
+        return self._bind(layers, rows, targets, weights, batch_rows, count, 1, has_missing)
 
     def _capture(self, attributes: dict[str, Any]) -> State:
         return {
@@ -421,20 +456,8 @@ class Network(Pickled):
         vars(self).update(state["parameters"], **state["attributes"])
         self.coefs = list(map(realigned, self.coefs))
 
-
-def as_codes(values: ArrayLike, stop: int, name: str) -> Array:
-    """Return a non-empty 1-D array of integers from 0 to stop - 1."""
-    codes = np.asarray(values)
-    if codes.ndim != 1 or codes.dtype.kind not in "iu" or not codes.size:
-        raise ValueError(f"{name} must be a 1-D array of integers, and not empty.")
-    if codes.min() < 0 or codes.max() >= stop:
-        raise ValueError(f"{name} must hold numbers from 0 to {stop - 1}.")
-    return codes
-
-
-def check_targets(targets: Array, loss: str) -> None:
-    """Refuse targets for which the loss has no minimum."""
-    if loss == "poisson" and (targets < 0).any():
-        raise ValueError("The Poisson loss needs y >= 0, but y has negative values.")
-    if loss == "binary_cross_entropy" and ((targets < 0) | (targets > 1)).any():
-        raise ValueError("The binary cross-entropy needs y from 0 to 1.")
+    def _check_whole(self, state: State) -> None:
+        refuse_unknown(state["parameters"], *SETTINGS)
+        refuse_unknown(state["attributes"], *(kind.name for kind in KINDS))
+        self._check_settings()
+        self._layers(writable=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,55 @@ KINDS = (Kind("coefs", decays=True), Kind("intercepts", decays=False), Kind("slo
 
 @public
 class Gradients(NamedTuple):
-    """A gradient for each array of a :class:`Network`, in lists shaped like its own."""
+    """A gradient for each array of a :class:`Network`, in lists shaped like its own.
+
+    ``+``, ``-`` and ``sum`` work array by array, as do ``*`` and ``/`` by a number.
+
+    Attributes
+    ----------
+    coefs : list of ndarray of shape (fan_in, fan_out)
+        By each layer's weights.
+    intercepts : list of ndarray of shape (fan_out,)
+        By each layer's biases.
+    slopes : list of ndarray of shape (fan_out,)
+        By each hidden layer's slopes with "prelu", and otherwise empty.
+
+    Examples
+    --------
+    >>> network = Network([1, 1], random_state=0)
+    >>> halves = [network.loss_and_gradients([[x]], [0])[1] for x in (1, 2)]
+    >>> whole = network.loss_and_gradients([[1], [2]], [0, 0])[1]
+    >>> np.allclose((sum(halves) / 2).coefs, whole.coefs)
+    True
+    """
 
     coefs: list[Array]
     intercepts: list[Array]
     slopes: list[Array]
+
+    def __add__(self, other: Any) -> "Gradients":
+        shapes = [[list(map(np.shape, group)) for group in each] for each in (self, other)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(f"Cannot add gradients of the shapes {shapes[0]} and {shapes[1]}.")
+        return Gradients(*(list(map(np.add, *groups)) for groups in zip(self, other, strict=True)))
+
+    def __radd__(self, other: Any) -> "Gradients":
+        return self + (self * 0 if other == 0 else other)  # sum starts from 0
+
+    def __sub__(self, other: Any) -> "Gradients":
+        return self + Gradients(*other) * -1
+
+    def __mul__(self, factor: float) -> "Gradients":  # type: ignore[override]
+        return Gradients(*([array * float(factor) for array in group] for group in self))
+
+    def __rmul__(self, factor: float) -> "Gradients":  # type: ignore[override]
+        return self * factor
+
+    def __truediv__(self, divisor: float) -> "Gradients":
+        return self * (1 / divisor)
+
+
+Gradients.__array_ufunc__ = None  # type: ignore[attr-defined]  # NumPy's numbers then defer to it
 
 
 def check_sizes(sizes: Sequence[int]) -> None:

@@ -58,6 +58,13 @@ FLOAT_TYPE = Rule(
 POSITIVE = number(lambda value: 0 < value < math.inf, "(0, inf)")
 NON_NEGATIVE = number(lambda value: 0 <= value < math.inf, "[0, inf)")
 FRACTION = number(lambda value: 0 <= value < 1, "[0, 1)")
+QUANTILE = number(lambda value: 0 < value < 1, "(0, 1)")
+
+
+def are_quantiles(values: Any) -> bool:
+    is_list = isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1
+    return is_list and all(map(QUANTILE.allows, values)) and 0 < len(values) == len(set(values))
+
 
 RULES = {
     "activation": one_of(*ACTIVATIONS),
@@ -65,7 +72,7 @@ RULES = {
     "dtype": FLOAT_TYPE,
     "init": either(one_of("glorot", "he"), CALLABLE),
     "n_threads": either(one_of(None), COUNT),
-    "quantile": number(lambda value: 0 < value < 1, "(0, 1)"),
+    "quantile": either(QUANTILE, Rule(are_quantiles, "a list of distinct ones")),
     "momentum": number(lambda value: 0 <= value <= 1, "[0, 1]"),
     **dict.fromkeys(("alpha", "l1_alpha", "learning_rate", "weight_decay"), NON_NEGATIVE),
     **dict.fromkeys(("dropout", "label_smoothing", "beta_1", "beta_2"), FRACTION),

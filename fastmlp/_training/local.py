@@ -1,6 +1,6 @@
 """The trainer for rows that are in this process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Examples:
     targets: Array  # (rows,) class codes for softmax, else (rows, outputs)
     weights: Array | None
     order: Array | None
+    has_missing: bool = field(default=False, kw_only=True)  # targets, which are then NaN
 
     def __len__(self) -> int:
         return len(self.targets if self.order is None else self.order)
@@ -29,7 +30,7 @@ class Examples:
         scale = 1 / self.targets.shape[1] if network.loss == "squared_error" else 1
         return network._bind(
             network._layers(writable=True), self.rows, self.targets, self.weights, batch_rows,
-            total_rows, scale,
+            total_rows, scale, self.has_missing,
         )  # fmt: skip
 
 
