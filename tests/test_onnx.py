@@ -1,18 +1,23 @@
 """ONNX Runtime reproduces the predictions."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from models import run_python
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from tasks import TARGETS, X, estimator, fitted, outputs
 
 import fastmlp
-from fastmlp._engine.kernels import ACTIVATIONS
+from fastmlp._engine.kernels import ACTIVATIONS, LOSSES
 
 pytest.importorskip("skl2onnx")
 onnx = pytest.importorskip("onnx")
@@ -88,3 +93,89 @@ def test_what_cannot_be_exported_is_refused():
         fastmlp.to_onnx(fitted("binary"), X[:, :3])
     with pytest.raises(ValueError, match="labels"):
         fastmlp.to_onnx(estimator("binary").fit(X, np.resize([0, 1], 120).astype("M8[ns]")), X)
+
+
+COLUMNS = {
+    "rooms (all)": (X[:, 0] * 3).astype(int),
+    "size, m²": X[:, 1] / 3 + 1e4,
+    "label": X[:, 2].astype(np.float32),
+    "2nd": X[:, 3] > 0,
+    "kind": TARGETS["multiclass"],
+}
+NUMBERS = list(COLUMNS)[:4]
+
+
+def assert_table_reproduced(steps, names, library):
+    frame = library.DataFrame({name: COLUMNS[name] for name in names})
+    model = make_pipeline(*steps, estimator("binary")).fit(frame, TARGETS["binary"])
+    feed = {name: frame[name].to_numpy()[:, None] for name in names}
+    assert_reproduced(model, frame, 1e-5, feed)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_numbers_of_mixed_types_in_every_order(library):
+    for names in itertools.permutations(NUMBERS):
+        assert_table_reproduced([StandardScaler()], names, library)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_transformer_in_every_order(library):
+    for names in itertools.permutations(["rooms (all)", "size, m²", "kind"]):
+        numbers = [name for name in names if name != "kind"]
+        steps = (OneHotEncoder(), ["kind"]), (StandardScaler(), numbers)
+        for order in (steps, steps[::-1]):
+            assert_table_reproduced([make_column_transformer(*order)], names, library)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("remainder", ["drop", "passthrough"])
+@pytest.mark.parametrize(
+    ("step", "names"),
+    [
+        (OneHotEncoder(), ["rooms (all)"]),
+        (OneHotEncoder(), ["rooms (all)", "2nd"]),
+        (OrdinalEncoder(), ["rooms (all)"]),
+        (MinMaxScaler(), ["2nd", "rooms (all)"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["rooms (all)", "label"]),
+    ],
+)
+def test_steps_on_whole_numbers_and_flags(step, names, remainder, library):
+    others = (StandardScaler(), ["size, m²"]), (OrdinalEncoder(), ["kind"])
+    columns = make_column_transformer((step, names), *others, remainder=remainder)
+    assert_table_reproduced([columns], list(COLUMNS), library)
+
+
+def test_a_list_of_quantiles(dtype):
+    model = fitted("regression", loss="quantile", quantile=[0.9, 0.1, 0.5], dtype=dtype)
+    assert_reproduced(model, X * 3, 1e-5, target_opset=13)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_network(loss, dtype):
+    quantile = [0.9, 0.1, 0.5] if loss == "quantile" else 0.5
+    network = fastmlp.Network(
+        [5, 6, 3], activation="prelu", loss=loss, quantile=quantile, dtype=dtype, random_state=0
+    )
+    assert_reproduced(network, X, 1e-5)
+    frame = pl.DataFrame(X, schema=["a b", "variable", "c", "d", "e"]).cast({"a b": pl.Int32})
+    feed = {column.name: column.to_numpy()[:, None] for column in frame}
+    assert_reproduced(network, frame, 1e-5, feed, target_opset=13)
+
+
+@pytest.mark.parametrize("first", ["", "import skl2onnx"])
+def test_skl2onnx_exports_both_kinds_alike_while_patched(first):
+    code = f"""
+import fastmlp, numpy as np, onnxruntime
+{first}
+fastmlp.patch_sklearn()
+import skl2onnx
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+X, y = np.eye(4, dtype="float32"), [0, 1, 2, 1]
+for ours in MLPClassifier(max_iter=2).fit(X.tolist(), y), MLPRegressor(max_iter=2).fit(X, y):
+    results = []
+    for model in ours, ours.to_sklearn():
+        session = onnxruntime.InferenceSession(skl2onnx.to_onnx(model, X).SerializeToString())
+        results.append([(output.name, output.type) for output in session.get_outputs()])
+        assert np.allclose(session.run(None, dict(X=X))[0].ravel(), ours.predict(X), atol=1e-6)
+    print(results[0] == results[1])"""
+    assert run_python(code).split() == ["True", "True"]

@@ -1,41 +1,79 @@
-"""Writes an estimator's forward pass as ONNX nodes, for skl2onnx."""
+"""Writes a network's forward pass as ONNX nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import ArrayLike, DTypeLike
-from onnx.helper import np_dtype_to_tensor_dtype
-from skl2onnx import update_registered_converter
-from skl2onnx.common import data_types
-from sklearn.base import ClassifierMixin, is_classifier
+from onnx import helper
 
-from fastmlp._typing import Array, FloatType
+from fastmlp._network import Network
+from fastmlp._network.targets import ranks_of
+from fastmlp._typing import Array, FloatType, Quantile
+
+DEFAULT_OPSET = 18
+ML_OPSET = 3
+
+Signature = tuple[DTypeLike, list[int | None]]  # a tensor's dtype (object: text) and shape
 
 
 class Graph:
     """Adds nodes and returns their outputs' names. Operands other than names become constants."""
 
-    def __init__(self, scope: Any, container: Any, dtype: FloatType) -> None:
-        self.scope, self.container, self.dtype = scope, container, dtype
+    def __init__(self, dtype: FloatType) -> None:
+        self.dtype, self.numbers = dtype, count()
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def new_name(self, op: str) -> str:
+        return f"fastmlp/{op.lower()}_{next(self.numbers)}"  # unlike any column's name
 
     def constant(self, values: ArrayLike, dtype: DTypeLike) -> str:
-        array = np.asarray(values, dtype)
-        name: str = self.scope.get_unique_variable_name("constant")
-        self.container.add_initializer(
-            name, np_dtype_to_tensor_dtype(array.dtype), array.shape, array.ravel()
-        )
+        name = self.new_name("constant")
+        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
+
+    def add_node(self, op: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
+        self.nodes.append(helper.make_node(op, inputs, outputs, self.new_name(op), **attributes))
 
     def __call__(self, op: str, *operands: Any, output: str = "", **attributes: Any) -> str:
         inputs = [x if isinstance(x, str) else self.constant(x, self.dtype) for x in operands]
-        output = output or self.scope.get_unique_variable_name(op.lower())
-        name = self.scope.get_unique_operator_name(op)
-        self.container.add_node(op, inputs, output, name=name, **attributes)
+        output = output or self.new_name(op)
+        self.add_node(op, inputs, [output], **attributes)
         return output
 
-    def cast(self, x: str, dtype: DTypeLike) -> str:
-        return self("Cast", x, to=np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    def cast(self, x: str, dtype: DTypeLike, output: str = "") -> str:
+        return self("Cast", x, output=output, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def model(
+        self, inputs: Mapping[str, Signature], outputs: Mapping[str, Signature], opset: int | None
+    ) -> onnx.ModelProto:
+        graph = helper.make_graph(
+            self.nodes, "fastmlp", declared(inputs), declared(outputs), self.constants
+        )
+        opsets = [helper.make_opsetid("", opset or DEFAULT_OPSET)]
+        if any(node.domain == "ai.onnx.ml" for node in self.nodes):
+            opsets.append(helper.make_opsetid("ai.onnx.ml", ML_OPSET))
+        return helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="fastmlp")
+
+
+def declared(tensors: Mapping[str, Signature]) -> list[onnx.ValueInfoProto]:
+    return [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+        for name, (dtype, shape) in tensors.items()
+    ]
+
+
+def dtype_of(column: Any) -> np.dtype[Any]:
+    """Return the dtype of a narwhals column's input, which is object for text."""
+    values = column.to_numpy()
+    if values.dtype.kind not in "biuf":
+        values = np.array(column.drop_nulls().to_list())
+    if values.dtype.kind not in "biufU":
+        raise TypeError(f"ONNX has no input for the column {column.name!r}, of {column.dtype}.")
+    return np.dtype(object) if values.dtype.kind == "U" else values.dtype
 
 
 # ONNX Runtime has PRelu, Elu, Selu and Gelu for float32 only, so these use simpler operators.
@@ -82,40 +120,26 @@ def onnx_labels(classes: Array) -> Array:
     raise ValueError(f"ONNX labels must be strings or fit in int64, unlike {classes}.")
 
 
-def declare_outputs(operator: Any) -> None:
-    model, rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
-    is_single = model._network().dtype == np.float32
-    floats = data_types.FloatTensorType if is_single else data_types.DoubleTensorType
-    if not is_classifier(model):
-        operator.outputs[0].type = floats([rows, model.n_outputs_])
-        return
-    shape = [rows, len(model.classes_)]
-    if model._is_multilabel():
-        operator.outputs[0].type = data_types.Int64TensorType(shape)
-    elif onnx_labels(model.classes_).dtype == object:
-        operator.outputs[0].type = data_types.StringTensorType([rows])
-    else:
-        operator.outputs[0].type = data_types.Int64TensorType([rows])
-    operator.outputs[1].type = floats(shape)
-
-
-def convert(scope: Any, operator: Any, container: Any) -> None:
-    model = operator.raw_operator
-    network = model._network()
-    g = Graph(scope, container, network.dtype)
-    columns = [g.cast(variable.full_name, g.dtype) for variable in operator.inputs]
-    z = g("Concat", *columns, axis=1) if len(columns) > 1 else columns[0]
+def logits(g: Graph, network: Network, z: str) -> str:
+    """Take inputs of the graph's dtype through the layers."""
     for layer, (coef, intercept) in enumerate(zip(network.coefs, network.intercepts, strict=True)):
         if layer:
-            slopes = network.slopes[layer - 1] if model.activation == "prelu" else None
-            z = ACTIVATIONS[model.activation](g, z, slopes)
+            slopes = network.slopes[layer - 1] if network.activation == "prelu" else None
+            z = ACTIVATIONS[network.activation](g, z, slopes)
         z = g("Gemm", z, coef, intercept)
-    if is_classifier(model):
-        results = classify(g, model, z)
-    else:
-        results = [g("Exp", z) if model.out_activation_ == "exp" else z]
-    for result, variable in zip(results, operator.outputs, strict=True):
-        g("Identity", result, output=variable.full_name)
+    return z
+
+
+def outputs(g: Graph, z: str, function: str, quantiles: Quantile | None = None) -> str:
+    """Apply the output function to the logits, or put them in the order of a list of quantiles."""
+    if quantiles is not None:
+        ascending, places = g.new_name("sorted"), g.new_name("places")
+        width = g.constant([np.size(quantiles)], np.int64)
+        g.add_node("TopK", [z, width], [ascending, places], axis=1, largest=0)
+        return g("Gather", ascending, g.constant(ranks_of(quantiles), np.int64), axis=1)
+    if function == "softmax":
+        return g("Softmax", z, axis=1)
+    return g("Exp", z) if function == "exp" else ACTIVATIONS[function](g, z, None)
 
 
 def classify(g: Graph, model: Any, z: str) -> list[str]:
@@ -127,15 +151,3 @@ def classify(g: Graph, model: Any, z: str) -> list[str]:
     labels = onnx_labels(model.classes_)
     codes = g("ArgMax", z, axis=1, keepdims=0)
     return [g("Gather", g.constant(labels, labels.dtype), codes), g("Softmax", z, axis=1)]
-
-
-def register(cls: type) -> None:
-    """Teach skl2onnx one estimator class."""
-    is_classifier_class = issubclass(cls, ClassifierMixin)
-    update_registered_converter(
-        cls,
-        "FastMLPClassifier" if is_classifier_class else "FastMLPRegressor",
-        declare_outputs,
-        convert,
-        options={"zipmap": [True, False]} if is_classifier_class else None,
-    )
