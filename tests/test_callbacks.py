@@ -4,8 +4,19 @@ import pickle
 
 import numpy as np
 import pytest
-from models import assert_identical, classifier, monitor_of, regressor, scores_of, task
-from sklearn.callback import FitCallback, ProgressBar
+import sklearn
+from models import (
+    SPLITS_SCORES,
+    assert_identical,
+    classifier,
+    monitor_of,
+    regressor,
+    scores_of,
+    task,
+)
+from sklearn.base import clone
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -96,3 +107,54 @@ def test_inside_a_pipeline_and_a_search(capsys):
     assert (best.n_iter_, best.stop_reason_) == (2, "callback")
     assert sum(row["task_name"] == "iteration" for row in scores_of(monitor.get_logs())) == 5 * 2
     assert "MLPClassifier" in capsys.readouterr().out
+
+
+class FullDisk(FitCallback):
+    def on_fit_task_end(self, estimator, context):
+        raise OSError
+
+
+@pytest.mark.parametrize("rows", [16, 60])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_callback_that_raises_undoes_the_call(method, rows):
+    model, twin = (regressor(warm_start=True).fit(X, target) for _ in range(2))
+    with pytest.raises(OSError):
+        getattr(model.set_callbacks(FullDisk()), method)(X[:rows], target[:rows])
+    assert_identical(model.set_callbacks().fit(X, target), twin.fit(X, target))
+
+
+class HalveTheRate(FitCallback):
+    def on_fit_task_end(self, estimator, context):
+        estimator.learning_rate_init /= 2
+
+
+def test_a_callback_may_set_the_rate():
+    steered = regressor(shuffle=False).set_callbacks(HalveTheRate()).fit(X, target)
+    expected = regressor(shuffle=False)
+    for rate in (0.001, 0.0005, 0.00025):
+        expected.set_params(learning_rate_init=rate).partial_fit(X, target)
+    assert_identical(steered, expected)
+
+
+@pytest.mark.parametrize("weighted", ["rows", "classes"])
+def test_weights_and_callbacks_with_metadata_routing(weighted):
+    row_weights = np.linspace(0, 2, 60) if weighted == "rows" else None
+    model = classifier(class_weight={0: 2} if weighted == "classes" else None)
+    expected = clone(model).fit(X, labels, row_weights)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_callbacks(ProgressBar(), StopAfter(None)).fit(X, labels, row_weights)
+    assert_identical(model, expected)
+
+
+@pytest.mark.skipif(not SPLITS_SCORES, reason="ScoringMonitor takes validation rows from 1.10")
+@pytest.mark.parametrize("own_rows", [False, True])
+def test_a_monitor_gets_the_validation_rows_and_their_weights(own_rows):
+    row_weights = np.linspace(1, 2, 60)
+    validation = {"X_val": X[:9], "y_val": target[:9], "sample_weight_val": row_weights[:9]}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = get_scorer("r2").set_score_request(sample_weight="sample_weight_val")
+        monitor = ScoringMonitor(scoring_val=scorer)
+        model = regressor(early_stopping=True).set_callbacks(monitor)
+        model.fit(X, target, row_weights, **validation if own_rows else {})
+    scores = [row["score"] for row in monitor.get_logs().val_scores[1:]]
+    assert scores == pytest.approx(model.validation_scores_)

@@ -52,7 +52,7 @@ def test_a_warm_fit_restarts_patience_and_rate(rate):
     settings = {"solver": "sgd", "momentum": 0, "learning_rate": rate, "shuffle": False}
     settings |= {"max_iter": 40, "tol": 0.01, "n_iter_no_change": 2, "learning_rate_init": 0.01}
     model = regressor(warm_start=True, **settings).fit(X, target / 100)
-    assert model.stop_reason_ == "no_improvement"
+    assert model.stop_reason_ == ("max_iter" if rate == "cosine" else "no_improvement")
     without_history = regressor(warm_start=True, **settings).set_params(max_iter=1)
     without_history.fit(X, target).set_params(max_iter=40)
     without_history.coefs_ = copy.deepcopy(model.coefs_)

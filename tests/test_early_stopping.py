@@ -94,3 +94,34 @@ def test_bad_validation_data(settings, validation, cause):
     model = classifier(**{"early_stopping": True} | settings)
     with pytest.raises(ValueError, match=cause):
         model.fit(X, labels, **{"X_val": X_val, "y_val": labels_val} | validation)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile"])
+def test_losses_that_do_not_aim_at_the_mean_are_judged_by_the_loss(loss):
+    model = regressor(loss=loss, early_stopping=True, **SETTINGS).fit(X, target)
+    assert model.validation_scores_ == [-value for value in model.validation_loss_curve_]
+
+
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_a_cosine_schedule_runs_to_its_end(early_stopping):
+    model = regressor(learning_rate="cosine", early_stopping=early_stopping, max_iter=30, tol=9)
+    assert (model.fit(X, target).n_iter_, model.stop_reason_) == (30, "max_iter")
+
+
+def test_a_scorer_must_give_a_number_at_least_once():
+    scores = iter([np.nan, 1, np.nan])
+    model = regressor(early_stopping=True, scoring=lambda *_: next(scores, np.nan))
+    assert model.fit(X, target).best_iteration_ == 2
+    before = weights(model)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X, -target)
+    np.testing.assert_array_equal(weights(model), before)
+
+
+def test_a_quantile_is_validated_on_every_tenth_of_the_targets():
+    def scoring(model, X, y):
+        assert np.bincount(y.astype(int) // 20).tolist() == [2] * 10
+        return 0
+
+    model = regressor(loss="quantile", quantile=0.9, early_stopping=True, scoring=scoring)
+    assert model.fit(task(200)[0], np.arange(200)).validation_scores_ == [0] * 3

@@ -9,7 +9,7 @@ from models import classifier
 from sklearn.callback import ProgressBar
 
 import fastmlp
-from fastmlp._estimators.callbacks import has_callbacks
+from fastmlp._estimators.callbacks import callbacks_of
 
 ROOT = Path(fastmlp.__file__).parent
 # From the top. The package's own __init__ is "".
@@ -68,6 +68,6 @@ def test_scikit_learn_is_used_only_above_training_and_by_public_names(module):
 
 
 def test_the_one_private_name_of_scikit_learn_still_holds_the_callbacks():
-    assert not has_callbacks(classifier())
-    assert has_callbacks(classifier().set_callbacks(ProgressBar()))
-    assert not has_callbacks(classifier().set_callbacks(ProgressBar()).set_callbacks())
+    assert not callbacks_of(classifier())
+    assert callbacks_of(classifier().set_callbacks(ProgressBar()))
+    assert not callbacks_of(classifier().set_callbacks(ProgressBar()).set_callbacks())

@@ -1,8 +1,10 @@
 """Divergence, saturation and other edges of floating point."""
 
+import pickle
+
 import numpy as np
 import pytest
-from models import classifier, regressor, task, weights
+from models import assert_identical, classifier, regressor, task, weights
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -103,3 +105,37 @@ def test_values_that_are_not_finite_are_refused_on_every_path(value, layout):
     ):
         with pytest.raises(ValueError, match="NaN, infinity or a value too large for float32"):
             call()
+
+
+@pytest.mark.parametrize("rows", [10, 60])
+@pytest.mark.parametrize("size", [1e15, 1e30], ids=["the update", "the loss"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"random_state": None}, {"dropout": 0.1}, {"solver": "sgd"}], ids=str
+)
+def test_a_diverging_partial_fit_changes_nothing_at_all(rows, size, settings):
+    model = regressor(batch_size=10, dtype="float32", activation="identity", **settings)
+    model.fit(X, target).set_params(learning_rate_init=1e15 if model.solver == "sgd" else 0.001)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match="diverged"):
+        model.partial_fit(np.vstack([X[1:rows], X[:1] * size]), target[:rows])
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("settings", [{}, {"solver": "sgd", "learning_rate": "adaptive"}], ids=str)
+def test_a_partial_fit_without_weight_records_no_loss(settings):
+    model, twin = (regressor(**settings).partial_fit(X, target) for _ in range(2))
+    model.partial_fit(X, target, np.zeros(60)).partial_fit(X, np.ma.masked_all(60))
+    assert (model.best_loss_, model.loss_) == (twin.best_loss_, twin.loss_)
+    assert_identical(model.partial_fit(X, target), twin.partial_fit(X, target))
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+def test_finite_rows_whose_outputs_overflow_get_no_answer(kind, dtype):
+    model = classifier(dtype=dtype, activation="identity").fit(X, TARGETS[kind])
+    model.coefs_[0][...] = 1
+    rows = np.vstack([X, np.full(4, np.finfo(dtype).max)])
+    for name in ("predict", "predict_proba", "predict_log_proba", "hidden_activations"):
+        with pytest.raises(ValueError, match="overflow"):
+            getattr(model, name)(rows)
+    with pytest.raises(ValueError, match="overflow"):
+        model.input_gradient(rows, 0)

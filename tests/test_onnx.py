@@ -145,6 +145,14 @@ def test_steps_on_whole_numbers_and_flags(step, names, remainder, library):
     assert_table_reproduced([columns], list(COLUMNS), library)
 
 
+@pytest.mark.parametrize("function", ["identity", "tanh", "softmax"])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel", "multioutput"])
+def test_an_output_set_by_hand(task, function):
+    model = fitted(task)
+    model.out_activation_ = function
+    assert_reproduced(model, X, 1e-12)
+
+
 def test_a_list_of_quantiles(dtype):
     model = fitted("regression", loss="quantile", quantile=[0.9, 0.1, 0.5], dtype=dtype)
     assert_reproduced(model, X * 3, 1e-5, target_opset=13)

@@ -1,5 +1,6 @@
 """Model files and pickles keep everything, and bad files are refused."""
 
+import collections
 import copy
 import dataclasses
 import datetime
@@ -333,6 +334,41 @@ def test_saving_again_keeps_permissions_and_links(path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
     assert type(fastmlp.load(path)) is fastmlp.MLPRegressor
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root may give a file away")
+def test_saving_again_keeps_the_owner_and_the_group(path):
+    fitted("binary").save(path)
+    os.chown(path, 1234, 5678)
+    fitted("regression").save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+def test_the_folder_is_synced_once_the_file_is_in_it(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
+    fitted("binary").save(path)
+    assert synced == [(path.stat().st_ino, False), (path.parent.stat().st_ino, True)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda sizes: range(7, 3, -3),
+        lambda sizes: np.array(sizes, object),
+        lambda sizes: dict.fromkeys(sizes).keys(),
+        lambda sizes: collections.namedtuple("Sizes", "first second")(*sizes),
+        collections.deque,
+        pd.Series,
+    ],
+)
+def test_a_file_takes_every_container_that_fit_does(form, path):
+    class_weight = collections.Counter([True, True, False])
+    model = fitted("binary", hidden_layer_sizes=form([7, 4]), class_weight=class_weight)
+    model.save(path)
+    loaded = fastmlp.load(path)
+    assert (list(loaded.hidden_layer_sizes), loaded.class_weight) == ([7, 4], class_weight)
 
 
 def test_truncated_and_foreign_files_are_refused(path):

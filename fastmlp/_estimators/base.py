@@ -129,10 +129,10 @@ class BaseMLP(Model):
             self._dtype = np.dtype(inferred if self.dtype is None else self.dtype)
         elif "_dtype" not in self.__dict__:  # the weights were assigned by hand
             self._dtype = self._weights_dtype()
-        if fit.fresh or (classes is not None and "classes_" not in self.__dict__):
+        if fit.fresh:
             self._learn_targets(y, classes)
         else:
-            self._check_continuation(y, incremental=fit.incremental)
+            self._continue_targets(y, classes, incremental=fit.incremental)
 
     def hidden_activations(self, X: Data, layer: int = -1) -> Array:
         """Compute the values of one hidden layer, for example to use them as features.
@@ -168,6 +168,7 @@ class BaseMLP(Model):
         ndarray of shape (n_samples, n_features)
         """
         layers, X = self._layers(), self._matrix(X)
+        self._require_trainable_output()
         outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
         return self._network().backward(X, self._output_gradient(outputs, output))[1]
 

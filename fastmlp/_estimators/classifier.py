@@ -11,14 +11,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
 from fastmlp._estimators.labels import as_indicators, as_targets, encode, find_classes
 from fastmlp._estimators.parameters import settings_method
 from fastmlp._network import Rows, inference
-from fastmlp._network.arrays import as_weights
+from fastmlp._network.arrays import as_present, as_weights
 from fastmlp._storage.stored import public
 from fastmlp._typing import Array, Data
 
@@ -43,6 +42,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, or the column numbers of a multilabel y.
+    multilabel_ : bool
+        Whether y had a column for each label.
     {attributes}
 
     Examples
@@ -115,14 +116,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Labels, or 0 and 1 for a multilabel model.
         """
-        try:
-            classes, is_logistic = self.classes_, self.out_activation_ == "logistic"
-        except AttributeError:
-            check_is_fitted(self, ["classes_", "out_activation_"])
-            raise
-        if is_logistic and self.n_outputs_ > 1:
-            return (self._logits(X) > 0).astype(int)
-        return inference.labels(self._layers(), self._matrix(X), self.n_threads, classes)
+        layers, X = self._layers(), self._matrix(X)
+        if self._is_decided_by_logits():
+            if self._is_multilabel():
+                return (inference.values(layers, X, self.n_threads) > 0).astype(int)
+            return inference.labels(layers, X, self.n_threads, self.classes_)
+        outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
+        if self._is_multilabel():
+            return (outputs > 0.5).astype(int)
+        codes = outputs.argmax(axis=1) if self.n_outputs_ > 1 else outputs[:, 0] > 0.5
+        return np.take(self.classes_, codes.astype(np.intp), mode="clip")
 
     def predict_proba(self, X: Data) -> Array:
         """Predict the probability of each class, or of each label of a multilabel model.
@@ -138,10 +141,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             Columns follow ``classes_``.
         """
         layers, X = self._layers(), self._matrix(X)
-        probabilities = inference.probabilities(layers, X, self.n_threads, self.out_activation_)
-        if self.n_outputs_ == 1 and len(self.classes_) == 1:
-            return np.ones_like(probabilities[:, :1])
-        return probabilities
+        if self.n_outputs_ > 1:
+            return inference.outputs(layers, X, self.n_threads, self.out_activation_)
+        if not self._is_decided_by_logits():
+            second = inference.outputs(layers, X, self.n_threads, self.out_activation_)
+            return np.hstack([1 - second, second])
+        probabilities = inference.probabilities(layers, X, self.n_threads, "logistic")
+        return np.ones_like(probabilities[:, :1]) if len(self.classes_) == 1 else probabilities
 
     def predict_log_proba(self, X: Data) -> Array:
         """Compute ``log(predict_proba(X))``, which stays finite where a probability underflows.
@@ -157,6 +163,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             Columns follow ``classes_``.
         """
         probabilities = self.predict_proba(X)
+        if not self._is_decided_by_logits():
+            return np.asarray(np.log(probabilities))
         underflows = probabilities < np.finfo(probabilities.dtype).tiny
         logs: Array = np.log(probabilities, out=probabilities, where=~underflows)
         if underflows.any():
@@ -187,7 +195,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         self._check_outputs()
         labels = as_targets(y, warn=False)
         weights = as_weights(sample_weight, len(labels))
-        if type(self).predict is MLPClassifier.predict and (weights is None or weights.sum()):
+        is_plain = type(self).predict is MLPClassifier.predict and self._is_decided_by_logits()
+        if is_plain and (weights is None or weights.sum()):
             try:
                 targets = self._encode(labels)
             except (TypeError, ValueError):  # labels that the model has not seen, for one
@@ -201,20 +210,45 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return inference.values(self._layers(), self._matrix(X), self.n_threads)
 
     def _is_multilabel(self) -> bool:
-        return self.__dict__.get("out_activation_") == "logistic" and self.n_outputs_ > 1
+        state = self.__dict__
+        if "multilabel_" in state:
+            return self.multilabel_
+        # The model was assembled by hand, perhaps with the binarizer that scikit-learn's needs.
+        self._refuse_incomplete("classes_")
+        if kind := getattr(state.get("_label_binarizer"), "y_type_", ""):
+            return kind.startswith("multilabel")
+        are_columns = np.array_equal(self.classes_, range(self.n_outputs_))
+        return self.out_activation_ == "logistic" and self.n_outputs_ > 1 and are_columns
+
+    def _trainable_output(self) -> str:
+        return "logistic" if self._is_multilabel() or self.n_outputs_ == 1 else "softmax"
+
+    def _is_decided_by_logits(self) -> bool:
+        """Say whether out_activation_ is the usual one, and not one that was set by hand."""
+        return self.out_activation_ == self._trainable_output()
 
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
         if classes is not None:
-            self.classes_ = find_classes(np.asarray(classes).ravel())
+            self.classes_ = find_classes(as_present(classes, "classes").ravel())
         else:
             self.classes_ = find_classes(y) if y.ndim == 1 else np.arange(y.shape[1])
         if y.ndim == 2 and len(self.classes_) != y.shape[1]:
             self.classes_ = np.arange(y.shape[1])
-        multiclass = y.ndim == 1 and len(self.classes_) > 2
-        self.n_outputs_ = len(self.classes_) if multiclass or y.ndim == 2 else 1
-        self.out_activation_ = "softmax" if multiclass else "logistic"
+        self.multilabel_ = y.ndim == 2
+        self.n_outputs_ = len(self.classes_) if self.multilabel_ or len(self.classes_) > 2 else 1
+        self.out_activation_ = self._trainable_output()
 
-    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
+    def _continue_targets(self, y: Array, classes: ArrayLike | None, *, incremental: bool) -> None:
+        state = self.__dict__
+        if "multilabel_" not in state:  # assembled by hand: what the user has set stays
+            given = {name: state[name] for name in state.keys() & {"classes_", "out_activation_"}}
+            self._learn_targets(y, given.get("classes_", classes))
+            state.update(given)
+            if len(self.classes_) == len(self.intercepts_[-1]):  # two classes may have two units
+                self.n_outputs_ = len(self.classes_)
+                self.out_activation_ = given.get("out_activation_", self._trainable_output())
+        if type(self.classes_) is not np.ndarray:
+            self.classes_ = np.asarray(self.classes_)
         if not incremental and y.ndim == 1 and not np.array_equal(find_classes(y), self.classes_):
             raise ValueError(
                 f"A warm fit needs the model's classes, {self.classes_}, but y has "

@@ -13,13 +13,15 @@ from fastmlp._estimators.labels import as_targets
 from fastmlp._estimators.model import Model
 from fastmlp._network import Network, Rows
 from fastmlp._network.arrays import as_weights
-from fastmlp._network.targets import as_columns, has_target
+from fastmlp._network.targets import as_columns, has_target, ranks_of
 from fastmlp._training.local import Examples, LocalTrainer
 from fastmlp._training.roles import Settings, Trainer, Validator
 from fastmlp._typing import Array, Data
 
 Given = tuple[Data, Data, ArrayLike | None]  # X, y and sample_weight, as the caller holds them
 Part = Literal["X", "y", "weights"]
+
+RANK_STRATA = 10
 
 
 class Dataset(Protocol):
@@ -60,6 +62,7 @@ class LocalDataset(Examples):
 
     X: Data  # with its feature names, if any
     y: Array
+    splits_by_rank: bool = False  # a quantile's loss hangs on the tails, so both parts need them
 
     @classmethod
     def of(cls, model: Model, given: Given, matrix: Data, y: Array) -> Self:
@@ -68,7 +71,8 @@ class LocalDataset(Examples):
         X, has_missing = given[0] if is_named else matrix, type(y) is not np.ndarray
         if has_missing:  # a metric that ignores the mask then meets NaN, and refuses
             y = np.ma.masked_invalid(as_columns(y, np.float64).reshape(y.shape))
-        return cls(rows, targets, weights, None, X, y, has_missing=has_missing)
+        by_rank = model.loss == "quantile" and y.ndim == 1
+        return cls(rows, targets, weights, None, X, y, by_rank, has_missing=has_missing)
 
     def shown(self) -> Array | None:
         """Return the numbers of the rows that have a target, or None for all."""
@@ -95,7 +99,7 @@ class LocalDataset(Examples):
     def split(
         self, fraction: float, random: np.random.RandomState, strata: Array | None
     ) -> tuple[Self, Self]:
-        """Pick the same rows as scikit-learn's MLP would."""
+        """Pick the same rows as scikit-learn's MLP would, for the losses that it has."""
         codes = None
         if strata is not None:
             codes = self.targets[:, 0]
@@ -103,6 +107,9 @@ class LocalDataset(Examples):
                 raise ValueError(
                     f"Early stopping needs two rows of each class, but {rare} has one."
                 )
+        elif self.splits_by_rank:
+            count = max(1, min(RANK_STRATA, int(min(fraction, 1 - fraction) * len(self)) - 1))
+            codes = ranks_of(self.targets[:, 0]) * count // len(self)
         kept, held = train_test_split(
             np.arange(len(self)), test_size=fraction, random_state=random, stratify=codes
         )

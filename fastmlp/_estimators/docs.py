@@ -13,9 +13,9 @@ PARAMETERS = """\
     batch_size : int or "auto", default="auto"
         Rows in a mini-batch; "auto" is 200, or all if there are fewer.
     learning_rate : {"constant", "invscaling", "adaptive", "cosine"}, default="constant"
-        "cosine" anneals the rate to zero step by step over ``max_iter`` epochs. For "sgd" only,
-        "invscaling" divides it by ``(t_ + 1) ** power_t`` at each epoch, and "adaptive" divides it
-        by 5 instead of stopping, until it is down to 1e-6.
+        "cosine" anneals the rate to zero step by step over ``max_iter`` epochs, and runs all
+        of them. For "sgd" only, "invscaling" divides it by ``(t_ + 1) ** power_t`` at each epoch,
+        and "adaptive" divides it by 5 instead of stopping, until it is down to 1e-6.
     learning_rate_init : float, default=0.001
         The rate before any schedule.
     power_t : float, default=0.5
@@ -46,7 +46,8 @@ PARAMETERS = """\
     epsilon : float, default=1e-8
         Keeps Adam's divisor above zero.
     n_iter_no_change : int or inf, default=10
-        Training stops after more than this many epochs in a row gain less than ``tol``.
+        Training stops after more than this many epochs in a row gain less than ``tol``, unless
+        the schedule is "cosine".
     max_fun : int, default=15000
         The most evaluations of the loss by "lbfgs".
     n_threads : int, optional
@@ -101,7 +102,8 @@ ATTRIBUTES = """\
     n_outputs_ : int
         The units of the output layer.
     out_activation_ : str
-        "softmax", "logistic", "identity" or "exp".
+        "softmax", "logistic", "identity" or "exp". For prediction it may be set to any of these,
+        "relu" or "tanh".
     n_features_in_ : int
         The columns of X.
     feature_names_in_ : ndarray of str

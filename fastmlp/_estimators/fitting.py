@@ -9,17 +9,20 @@ import numpy as np
 from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
-from fastmlp._estimators.callbacks import Publisher, Reporter, has_callbacks
+from fastmlp._estimators.callbacks import Publisher, Reporter, callbacks_of
 from fastmlp._estimators.datasets import Dataset
+from fastmlp._estimators.hooks import refuse_overrides
 from fastmlp._estimators.labels import class_factors
-from fastmlp._estimators.model import Model
+from fastmlp._estimators.model import WEIGHTS, Model
 from fastmlp._estimators.parameters import hidden_sizes
+from fastmlp._network.arrays import realigned
 from fastmlp._network.parameters import initial_parameters
 from fastmlp._network.rollback import Rollback
 from fastmlp._training.epochs import train_epochs
 from fastmlp._training.lbfgs import train_lbfgs
+from fastmlp._training.local import LocalTrainer
 from fastmlp._training.progress import History, Progress
-from fastmlp._training.roles import AUTO_BATCH_SIZE, Settings
+from fastmlp._training.roles import Settings, Trainer
 
 Datasets = tuple[Dataset, Dataset | None]  # for training and for validation
 
@@ -41,8 +44,6 @@ class Fit:
             data, held = read()
             self.progress = start(model) if self.fresh else self.resume()
             self.network = model._network()
-            if not (self.fresh or (self.incremental and self.is_one_step(data))):
-                self.back_up()
             data, held = self.weigh_and_split(data, held)
             reason = self.train(data, held)
         except BaseException as error:
@@ -60,6 +61,7 @@ class Fit:
         """Apply the parameters to a fitted model, or refuse those that it cannot take."""
         model, state = self.model, self.model.__dict__
         model._check_outputs()
+        model._require_trainable_output()
         sizes = [*map(len, model.intercepts_[:-1])]
         if sizes != hidden_sizes(model.hidden_layer_sizes):
             raise ValueError(
@@ -79,19 +81,19 @@ class Fit:
         if type(model.coefs_) is not list or type(model.intercepts_) is not list:
             model.coefs_, model.intercepts_ = list(model.coefs_), list(model.intercepts_)
         model.n_layers_ = len(sizes) + 2
-        self.rollback.keep_attributes(model._progress)
+        if model.solver == "lbfgs":  # as in scikit-learn, so they may be another model's arrays
+            for name in state.keys() & WEIGHTS:
+                state[name] = [realigned(np.array(array, model._dtype)) for array in state[name]]
+        progress = model._progress
+        self.rollback.keep_attributes(progress)
         self.rollback.keep_length(model.loss_curve_)
-        return model._progress
-
-    def is_one_step(self, data: Dataset) -> bool:
-        """One step needs no backup: it changes no weight unless its loss is finite."""
-        size = self.settings.batch_size
-        return len(data) <= (AUTO_BATCH_SIZE if isinstance(size, str) else size)
+        if progress.optimizer:
+            self.rollback.keep_attributes(progress.optimizer)
+        return progress
 
     def back_up(self) -> None:
-        """Copy what training changes in place."""
+        """Copy the arrays that training changes in place."""
         self.network._back_up(self.rollback, self.progress.optimizer)
-        self.rollback.keep_stream(self.progress.random)
 
     def weigh_and_split(self, data: Dataset, held: Dataset | None) -> Datasets:
         model = self.model
@@ -101,6 +103,8 @@ class Fit:
             for part in (data,) if held is None else (data, held):
                 part.weigh_classes(factors)
         if held is None and model.early_stopping and model.solver != "lbfgs":
+            if not self.fresh:
+                self.rollback.keep_stream(self.progress.random)
             data, held = split(model, data, self.progress)
         if not self.incremental:
             for role, rows in ("training", data), ("validation", held):
@@ -120,21 +124,37 @@ class Fit:
             history.best_loss_ = model.best_loss_
         else:
             self.progress.stale_epochs = self.progress.rate_cuts = 0
-        if has_callbacks(model):  # their context takes longer to set up than a small partial_fit
-            self.settings = replace(self.settings)
+        if self.incremental and not data.has_weight():  # no step, and no loss to record
+            model.n_iter_, model.stop_reason_ = 0, None
+            return "no_weight"
+        trainer = data.trainer(self.network, self.settings)
+        is_watched = bool(callbacks_of(model))
+        if not self.fresh:
+            self.protect(trainer, is_watched=is_watched)
+        if is_watched:  # a callback context takes longer to set up than a small partial_fit
             self.observer = Reporter(model, history)
-            reason: str = solve_with_callbacks(model, self, data, held, self.observer)
+            reason: str = solve_with_callbacks(model, self, trainer, data, held, self.observer)
         else:
             self.observer = Publisher(model, history)
-            reason = self.solve(data, held, self.observer)
+            reason = self.solve(trainer, held, self.observer)
         history.stop_reason_ = None if self.incremental else reason
         self.observer.publish()
         return reason
 
-    def solve(self, data: Dataset, held: Dataset | None, observer: Publisher) -> str:
+    def protect(self, trainer: Trainer, *, is_watched: bool) -> None:
+        """Back up, unless this is a stream's single step, for which that would cost too much."""
+        is_streamed = self.incremental and not is_watched
+        if is_streamed and isinstance(trainer, LocalTrainer) and trainer.steps == 1:
+            trainer.before_risk = self.back_up
+            if not self.model.dropout:  # nothing is drawn before the step has succeeded
+                return
+        else:
+            self.back_up()
+        self.rollback.keep_stream(self.progress.random)
+
+    def solve(self, trainer: Trainer, held: Dataset | None, observer: Publisher) -> str:
         settings, progress, history = self.settings, self.progress, observer.history
         validator = None if held is None else held.validator(self.network, self.model)
-        trainer = data.trainer(self.network, settings)
         with trainer:
             if settings.solver == "lbfgs":
                 return train_lbfgs(trainer, settings, progress, history, observer)
@@ -143,16 +163,23 @@ class Fit:
 
 @with_callbacks  # type: ignore[untyped-decorator]
 def solve_with_callbacks(
-    model: Model, fit: Fit, data: Dataset, held: Dataset | None, reporter: Reporter
+    model: Model,
+    fit: Fit,
+    trainer: Trainer,
+    data: Dataset,
+    held: Dataset | None,
+    reporter: Reporter,
 ) -> str:
-    reporter.begin_fit(data, fit.settings)
-    reason = fit.solve(data, held, reporter)
+    fit.settings = replace(fit.settings)  # callbacks may steer this copy
+    reporter.begin_fit(data, held, fit.settings)
+    reason = fit.solve(trainer, held, reporter)
     reporter.end_fit()
     return reason
 
 
 def start(model: Model) -> Progress:
     """Give the model new weights and no history."""
+    refuse_overrides(type(model))  # again, for those assigned to a class after it was made
     sizes = [model.n_features_in_, *hidden_sizes(model.hidden_layer_sizes), model.n_outputs_]
     progress, state = Progress(*stream_of(model)), model.__dict__
     drawn = initial_parameters(sizes, model.activation, model.init, model._dtype, progress.random)

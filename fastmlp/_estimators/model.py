@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, Self
 
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastmlp._estimators.parameters import Parameters
+from fastmlp._estimators.hooks import WithoutHooks
+from fastmlp._estimators.parameters import Parameters, hidden_sizes
 from fastmlp._network import Layers, Network, Rows
 from fastmlp._network.arrays import (
     READABLE_DTYPES,
@@ -22,7 +25,6 @@ from fastmlp._network.arrays import (
     refuse_masked,
     refuse_nat,
 )
-from fastmlp._network.network import LOSS_FOR_OUTPUT
 from fastmlp._network.parameters import KINDS
 from fastmlp._storage.stored import Saved, refuse_unknown
 from fastmlp._training.progress import History, Progress
@@ -33,6 +35,7 @@ class Shape:
     """The fitted attributes that describe inputs, layers and outputs."""
 
     classes_: Array
+    multilabel_: bool
     n_features_in_: int
     feature_names_in_: Array
     n_layers_: int
@@ -45,7 +48,7 @@ WEIGHTS = tuple(f"{kind.name}_" for kind in KINDS)
 ATTRIBUTES = (*WEIGHTS, *Shape.__annotations__, *History.__annotations__)
 
 
-class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
+class Model(Parameters, Shape, WithoutHooks, Saved, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     """All of an estimator that fitting, exporting and storing rely on."""
 
     coefs_: list[Array]
@@ -59,8 +62,12 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
         """Set n_outputs_, out_activation_ and what else describes the targets of a new model."""
 
     @abstractmethod
-    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
-        """Refuse targets or parameters of its own that a fitted model cannot carry on with."""
+    def _continue_targets(self, y: Array, classes: ArrayLike | None, *, incremental: bool) -> None:
+        """Fill in what a model assembled by hand lacks, and refuse what it cannot carry on with."""
+
+    @abstractmethod
+    def _trainable_output(self) -> str:
+        """Return the out_activation_ that the loss is written for."""
 
     @abstractmethod
     def _encode(self, y: Array) -> Array:
@@ -101,14 +108,35 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
         return np.dtype(np.float32 if np.asarray(self.coefs_[0]).dtype == np.float32 else float)
 
     def _check_outputs(self) -> None:
+        """Refuse an unfitted model, or one assembled by hand whose attributes disagree."""
         state = self.__dict__
-        if "coefs_" not in state:
-            check_is_fitted(self, "coefs_")
-        units = len(self.intercepts_[-1]) if len(self.intercepts_) else 0
+        if not ("coefs_" in state and "intercepts_" in state and "out_activation_" in state):
+            self._refuse_incomplete("intercepts_", "out_activation_")
+        depth = len(self.intercepts_)
+        if state.get("n_layers_", depth + 1) != depth + 1:
+            raise ValueError(
+                f"n_layers_={self.n_layers_}, but coefs_ and intercepts_ give {depth + 1} layers. "
+                "For a hidden layer's values call hidden_activations. To cut a model, slice both "
+                "lists, and set n_layers_ and n_outputs_ to match."
+            )
+        units = len(self.intercepts_[-1]) if depth else 0
         # scikit-learn's regressor, assembled by hand, predicts without n_outputs_.
         if units != state.setdefault("n_outputs_", units):
             raise ValueError(
-                f"The last of coefs_ and intercepts_ must have n_outputs_={self.n_outputs_} units."
+                f"The last of coefs_ and intercepts_ has {units} units, but n_outputs_="
+                f"{self.n_outputs_}. After cutting a model, set n_outputs_ to match."
+            )
+
+    def _refuse_incomplete(self, *names: str) -> None:
+        check_is_fitted(self, "coefs_")
+        if missing := [name for name in names if not hasattr(self, name)]:
+            raise NotFittedError(f"The model has coefs_, but needs {' and '.join(missing)} too.")
+
+    def _require_trainable_output(self) -> None:
+        if self.out_activation_ != (expected := self._trainable_output()):
+            raise ValueError(
+                f"Gradients need out_activation_={expected!r} here, not {self.out_activation_!r}, "
+                "which serves only for prediction. To train through it, use fastmlp.Network."
             )
 
     def _layers(self) -> Layers:
@@ -127,7 +155,8 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
         network.label_smoothing, network.quantile = self.label_smoothing, self.quantile
         network.huber_delta, network.n_threads = self.huber_delta, self.n_threads
         if self.loss == "log_loss":
-            network.loss = LOSS_FOR_OUTPUT[self.out_activation_]
+            is_softmax = self.out_activation_ == "softmax"
+            network.loss = "softmax_cross_entropy" if is_softmax else "binary_cross_entropy"
         return network
 
     def _capture(self, attributes: dict[str, Any]) -> State:
@@ -139,6 +168,17 @@ class Model(Parameters, Shape, Saved, CallbackSupportMixin, BaseEstimator):  # t
             "dtype": None if dtype is None else dtype.name,
             "training": None if progress is None else progress.capture(),
         }
+
+    def _for_file(self, state: State) -> State:
+        """fit takes any container for these parameters, but a file holds only a few kinds."""
+        parameters = dict(state["parameters"])
+        for name in parameters.keys() & {"hidden_layer_sizes", "quantile"}:
+            value = parameters[name]
+            if np.iterable(value) and type(value) not in (list, tuple, np.ndarray, str):
+                parameters[name] = tuple(hidden_sizes(value))
+        if isinstance(self.class_weight, Mapping):
+            parameters["class_weight"] = dict(self.class_weight)
+        return state | {"parameters": parameters}
 
     def _restore(self, state: State) -> None:
         self.__dict__.update(state["parameters"], **state["attributes"])

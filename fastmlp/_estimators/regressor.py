@@ -136,7 +136,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         self.n_outputs_ = np.size(self.quantile) * (1 if y.ndim == 1 else y.shape[1])
         self.out_activation_ = self._trainable_output()
 
-    def _check_continuation(self, y: Array, *, incremental: bool) -> None:
+    def _continue_targets(self, y: Array, classes: ArrayLike | None, *, incremental: bool) -> None:
+        state = self.__dict__
+        if "out_activation_" not in state or "n_outputs_" not in state:
+            state.setdefault("out_activation_", self._trainable_output())
+            self._check_outputs()
         if (self.loss == "poisson") != (self.out_activation_ == "exp"):
             raise ValueError("A fitted model cannot switch to or from loss='poisson': fit anew.")
         self._note_quantiles()

@@ -18,7 +18,7 @@ from fastmlp._training.progress import History
 # Taken before patch_sklearn can replace them.
 ORIGINALS = {name: getattr(neural_network, name) for name in ("MLPClassifier", "MLPRegressor")}
 SKLEARN_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
-OUR_ATTRIBUTES = ("validation_loss_curve_", "best_iteration_", "stop_reason_")
+OUR_ATTRIBUTES = ("validation_loss_curve_", "best_iteration_", "stop_reason_", "multilabel_")
 OUR_VALUES = {"learning_rate": ("cosine",), "loss": OWN_LOSSES}
 
 
@@ -56,7 +56,7 @@ def primed(model: Model) -> Any:
     """Return scikit-learn's estimator after a token fit, which sets up its private label coding."""
     if not is_classifier(model):
         y = np.zeros(1)
-    elif model.out_activation_ == "logistic" and model.n_outputs_ > 1:
+    elif model._is_multilabel():
         y = np.ones((1, model.n_outputs_), int)
     else:
         y = model.classes_

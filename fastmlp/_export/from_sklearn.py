@@ -1,8 +1,11 @@
 """Copies a fitted scikit-learn MLP, through its documented attributes alone."""
 
 import copy
+import warnings
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fastmlp._estimators.model import Model
@@ -43,6 +46,9 @@ def from_sklearn(model: Any) -> Any:
         return copy.deepcopy(model)
     ours = OURS[type(model).__name__](**copy.deepcopy(model.get_params()))
     ours.__dict__.update(vars(History()) | shared_attributes(model))
+    if is_classifier(ours):  # out_activation_ cannot tell, as it may have been set by hand
+        with warnings.catch_warnings(action="ignore"):  # of missing feature names
+            ours.multilabel_ = model.predict(np.zeros((1, len(ours.coefs_[0])))).ndim == 2
     ours.coefs_ = list(map(realigned, ours.coefs_))
     ours.loss_curve_ = list(map(float, ours.loss_curve_))  # from NumPy scalars
     if ours.validation_scores_ is not None:

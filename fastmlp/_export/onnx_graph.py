@@ -144,10 +144,20 @@ def outputs(g: Graph, z: str, function: str, quantiles: Quantile | None = None) 
 
 def classify(g: Graph, model: Any, z: str) -> list[str]:
     """Return the labels and the probabilities for the logits."""
+    scores, threshold = z, 0.0
+    probabilities = outputs(g, z, model.out_activation_)
+    if not model._is_decided_by_logits():
+        scores, threshold = probabilities, 0.5
     if model._is_multilabel():
-        return [g.cast(g("Greater", z, 0), np.int64), logistic(g, z)]
-    if len(model.classes_) == 2:  # the softmax of (0, z) is (1 - logistic(z), logistic(z))
-        z = g("Concat", g("Sub", z, z), z, axis=1)
-    labels = onnx_labels(model.classes_)
-    codes = g("ArgMax", z, axis=1, keepdims=0)
-    return [g("Gather", g.constant(labels, labels.dtype), codes), g("Softmax", z, axis=1)]
+        return [g.cast(g("Greater", scores, threshold), np.int64), probabilities]
+    if model.n_outputs_ == 1 and len(model.classes_) == 2:
+        codes = g.cast(g("Greater", scores, threshold), np.int64)
+        codes = g("Reshape", codes, g.constant([-1], np.int64))
+        first = g("Sub", 1, probabilities) if threshold else logistic(g, g("Neg", z))
+        probabilities = g("Concat", first, probabilities, axis=1)
+    else:
+        codes = g("ArgMax", scores, axis=1, keepdims=0)
+        if len(model.classes_) == 1:
+            probabilities = g("Softmax", z, axis=1)
+    labels = onnx_labels(np.asarray(model.classes_))
+    return [g("Gather", g.constant(labels, labels.dtype), codes), probabilities]

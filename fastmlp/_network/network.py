@@ -41,7 +41,6 @@ OUTPUT_FOR_LOSS = {
     "binary_cross_entropy": "logistic",
     "poisson": "exp",
 }
-LOSS_FOR_OUTPUT = {output: loss for loss, output in OUTPUT_FOR_LOSS.items()}
 
 check_settings = checker(SETTINGS)
 read_parameters = operator.attrgetter(*(kind.name for kind in KINDS))

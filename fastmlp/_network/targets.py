@@ -46,8 +46,8 @@ def has_target(targets: Array) -> Array:
     return np.asarray(~np.isnan(targets).all(axis=1))
 
 
-def ranks_of(quantiles: Quantile) -> Array:
-    return np.argsort(np.argsort(quantiles))
+def ranks_of(values: ArrayLike) -> Array:
+    return np.argsort(np.argsort(values, kind="stable"))
 
 
 def uncrossed(outputs: Array, quantiles: Quantile) -> Array:

@@ -5,9 +5,10 @@ import math
 import os
 import secrets
 import shutil
+import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +22,25 @@ HEADER = "fastmlp.json"
 MAX_HEADER_BYTES = 2**26
 
 
+def copy_owner(source: Path, target: Path) -> None:
+    """A user who may not give a file away may still be allowed to set its group."""
+    if sys.platform != "win32":
+        status = source.stat()
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(target, owner, group)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename outlast a power cut. Windows and some file systems cannot sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a new file that takes the place of `path` only once it is whole and on disk."""
@@ -31,11 +51,13 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with draft.open("xb") as file:
             if path.exists():
+                copy_owner(path, draft)
                 shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 

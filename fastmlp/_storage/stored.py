@@ -78,6 +78,10 @@ class Saved(Pickled):
     def _check_whole(self, state: State) -> None:
         """Refuse a model that is unfitted, or whose parts do not fit together."""
 
+    def _for_file(self, state: State) -> State:
+        """Return the state with values that a file cannot hold replaced by equivalent ones."""
+        return state
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file without pickles, for :func:`fastmlp.load`.
 
@@ -102,7 +106,7 @@ class Saved(Pickled):
         extras = {name: value for name, value in rest.items() if is_extra(type(self), name)}
         arrays: dict[str, Array] = {}
         try:
-            header = values.encode(state | {"extras": extras}, "", arrays)
+            header = values.encode(self._for_file(state) | {"extras": extras}, "", arrays)
         except TypeError as error:
             raise TypeError(
                 f"{error}, which a model file cannot hold. {USE_PICKLE}, or replace that value."

@@ -45,7 +45,8 @@ def epoch_rate(settings: Settings, progress: Progress, history: History) -> floa
 def is_out_of_patience(settings: Settings, progress: Progress, history: History) -> bool:
     """Say whether to stop, after first cutting an adaptive rate as far as it goes."""
     patience = settings.n_iter_no_change
-    if progress.stale_epochs <= patience:
+    # A cosine schedule makes most of its gain at its end.
+    if progress.stale_epochs <= patience or settings.learning_rate == "cosine":
         return False
     adaptive = settings.solver == "sgd" and settings.learning_rate == "adaptive"
     stop = not adaptive or epoch_rate(settings, progress, history) <= ADAPTIVE_FLOOR
@@ -107,6 +108,7 @@ def train_epochs(
     """Train, keep the progress and the history current, and return why training stopped."""
     optimizer = optimizer_for(settings, progress, trainer.network)
     early = EarlyStopping(validator, trainer.network, history) if validator else None
+    reason = "max_iter"
     try:
         for index in range(settings.max_iter):
             observer.begin_iteration()
@@ -118,16 +120,23 @@ def train_epochs(
             improved = early.judge(settings) if early else judge_by_loss(settings, history)
             diverged = math.isnan(early.losses[-1] if early else history.loss_)
             if diverged:
-                optimizer.reset()
                 if not (early and early.best_weights):
                     raise DivergenceError
+                optimizer.reset()
             progress.stale_epochs = 0 if improved else progress.stale_epochs + 1
 
             if observer.end_iteration() or diverged:
-                return "diverged" if diverged else "callback"
+                reason = "diverged" if diverged else "callback"
+                break
             if is_out_of_patience(settings, progress, history):
-                return "no_improvement"
+                reason = "no_improvement"
+                break
     finally:
         if early:
             early.restore_best()
-    return "max_iter"
+    if early and not early.best_weights:
+        raise ValueError(
+            "Every validation score was NaN or -inf, so early stopping has no epoch to keep. "
+            "Check that `scoring` is defined for the validation rows."
+        )
+    return reason

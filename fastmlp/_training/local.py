@@ -1,5 +1,7 @@
 """The trainer for rows that are in this process."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,6 +39,9 @@ class Examples:
 class LocalTrainer:
     """Runs each epoch as one call of the engine."""
 
+    # If set, an epoch is first tried as one step that cannot fail halfway, and else calls this.
+    before_risk: Callable[[], None] | None = None
+
     def __init__(self, network: Network, examples: Examples, settings: Settings) -> None:
         self.network, self.n_rows, self.settings = network, len(examples), settings
         batch_rows = settings.batch_rows(self.n_rows)
@@ -64,8 +69,12 @@ class LocalTrainer:
         order = self.shuffle(random) if self.reorders else self.order
         seed = int(random.randint(2**32, dtype=np.uint32)) if self.network.dropout else None
         annealed_steps = self.steps * settings.max_iter if settings.learning_rate == "cosine" else 0
-        loss = self.engine.epoch(optimizer, order, seed, index * self.steps, annealed_steps)
-        if settings.shuffle and not self.reorders and progress.seed is None:
+        loss = self.engine.safe_step(optimizer, order, seed) if self.before_risk else None
+        if loss is None:
+            if self.before_risk:
+                self.before_risk()
+            loss = self.engine.epoch(optimizer, order, seed, index * self.steps, annealed_steps)
+        if progress.seed is None and settings.shuffle and not (self.reorders or math.isnan(loss)):
             self.shuffle(random)  # a stream that the caller shares advances as in scikit-learn
         return loss
 

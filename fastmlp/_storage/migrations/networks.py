@@ -8,7 +8,11 @@ from fastmlp._typing import State
 def from_version_1(state: State) -> State:
     """Only the two MLPs have a version 1."""
     training = state["training"] and state["training"] | {"curvature": None}
-    return state | {"training": training}
+    attributes = dict(state["attributes"])
+    if attributes.keys() >= {"classes_", "out_activation_", "n_outputs_"}:
+        is_logistic = attributes["out_activation_"] == "logistic"
+        attributes["multilabel_"] = is_logistic and attributes["n_outputs_"] > 1
+    return state | {"attributes": attributes, "training": training}
 
 
 def popped(attributes: dict[str, Any], names: str) -> State:
