@@ -22,6 +22,7 @@ cdef struct Team:
 
 cdef int form_team(Team* team, object n_threads, double step_ns, double total_ns) except -1
 cdef void record_step(Team* team, double ns, Py_ssize_t rows, int events) noexcept nogil
+cdef void hold_largest(bint hold) noexcept
 cdef void remember(const Team* team) noexcept
 
 

@@ -29,6 +29,13 @@ cdef enum:
 # A stream of short calls carries on with the team that its last call left.
 cdef Team remembered[REMEMBERED]
 cdef int physical_cores = 0
+cdef bint held = False
+
+
+cdef void hold_largest(bint hold) noexcept:
+    """Keep new teams at their largest, for a trace."""
+    global held
+    held = hold
 
 
 cdef inline Team* place_of(double step_ns) noexcept:
@@ -46,7 +53,7 @@ cdef int form_team(Team* team, object n_threads, double step_ns, double total_ns
         return 0
     if (
         last.step_ns == step_ns and most_threads(last) == most
-        and nanoseconds() - last.last_used < MEMORY_NS
+        and nanoseconds() - last.last_used < MEMORY_NS and not held
     ):
         team[0] = last[0]
         return 0
@@ -63,7 +70,9 @@ cdef int form_team(Team* team, object n_threads, double step_ns, double total_ns
         team.rungs[i].threads = sizes[team.rung_count - 1 - i]
         team.rungs[i].due_ns = (12 if step_ns < MIN_TEAM_STEP_NS else 2) * WINDOW_NS
         # A core's siblings share its arithmetic, so they join only once they prove to help.
-        if step_ns >= MIN_TEAM_STEP_NS and team.rungs[i].threads <= (physical_cores or most):
+        if held or (
+            step_ns >= MIN_TEAM_STEP_NS and team.rungs[i].threads <= (physical_cores or most)
+        ):
             team.rung = i
     team.warm_ns = WARM_UP_NS
     return 0
@@ -71,7 +80,7 @@ cdef int form_team(Team* team, object n_threads, double step_ns, double total_ns
 
 cdef void remember(const Team* team) noexcept:
     cdef Team* place
-    if team.rung_count > 1:
+    if team.rung_count > 1 and not held:
         place = place_of(team.step_ns)
         place[0] = team[0]
         place.last_used = nanoseconds()
@@ -110,7 +119,7 @@ cdef void record_step(Team* team, double ns, Py_ssize_t rows, int events) noexce
         return
     team.window_ns += ns
     team.window_rows += rows
-    if team.window_ns < WINDOW_NS:
+    if team.window_ns < WINDOW_NS or held:
         return
 
     rung.ns_per_row, rival = team.window_ns / team.window_rows, best_neighbour(team)

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import subprocess
 import sys
 import warnings
 from dataclasses import asdict
@@ -16,14 +17,17 @@ from sklearn.exceptions import ConvergenceWarning
 import fastmlp
 
 from ..suite import data
+from .bfloat16 import bfloat16
 from .contention import contention
 from .features import features, recipe
 from .harness import Options
 from .inputs import inputs
 from .memory import memory
-from .report import AGREES
+from .report import AGREES, REQUIRED
 from .runners import PEERS
+from .scaling import scaling
 from .serving import prediction, streaming
+from .standardised import standardised
 from .sweep import sweep
 from .training import avx2, paths, training
 
@@ -31,14 +35,16 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(training, sweep, inputs, prediction, streaming, avx2),
-        *(memory, contention, features, paths, recipe),
+        *(memory, contention, features, paths, recipe, scaling, bfloat16, standardised),
     )
 }
-PEER_PACKAGES = ["torch", "jax", "onnxruntime"]
+# Some machines set these, which hold scikit-learn to narrower vectors than the CPU has.
+BLAS_CAPS = ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+PEER_PACKAGES = ["torch", "jax", "onnxruntime", "openvino"]
 
 
 def _parse() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:12}{section.__doc__}" for name, section in SECTIONS.items())
+    listing = "\n".join(f"  {name:14}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.compare",
         description=__doc__,
@@ -77,8 +83,11 @@ def _setting(options: Options) -> str:
 
 
 def main() -> None:
-    """Run the chosen sections; fail if the runners of any row did not reach the same result."""
+    """Run the chosen sections; fail if a row's runners disagree, or a requirement does not hold."""
     arguments = _parse()
+    if any(map(os.environ.get, BLAS_CAPS)):  # BLAS has read them by now, so start again
+        environment = {key: value for key, value in os.environ.items() if key not in BLAS_CAPS}
+        sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=environment))
     peers = [PEERS[peer] for peer in arguments.peers if peer != "none"]
     options = Options(arguments.workloads, peers, arguments.repeats, arguments.seed)
     if not data.FOLDER:
@@ -102,6 +111,8 @@ def main() -> None:
     print(_setting(options))
     if not all(agrees for table in tables for agrees in table.values(AGREES)):
         sys.exit(f"Some runners reached different results: see the column '{AGREES}'.")
+    if not all(holds for table in tables for holds in table.values(REQUIRED)):
+        sys.exit(f"A requirement does not hold: see the column '{REQUIRED}'.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
 
@@ -53,7 +54,9 @@ def _optimizer(workload: Workload, layers: Layers) -> torch.optim.Optimizer:
     return torch.optim.SGD(groups, rate, momentum, nesterov=momentum > 0, fused=True)
 
 
-def prepare_forms(workload: Workload) -> dict[str, Callable[[], SimpleNamespace]]:
+def prepare_forms(
+    workload: Workload, *, autocast: bool = False
+) -> dict[str, Callable[[], SimpleNamespace]]:
     """Return the eager and the compiled fit; each gives a model with `loss_` and `predict`."""
     settings, regression = workload.settings, workload.is_regression
     X, y = map(torch.from_numpy, workload.load())
@@ -83,7 +86,8 @@ def prepare_forms(workload: Workload) -> dict[str, Callable[[], SimpleNamespace]
             for rows in torch.from_numpy(order).split(batch_size):
                 # An epoch's one short batch is not worth a second compilation.
                 batch_loss = full_batch_loss if len(rows) == batch_size else eager_loss
-                loss = batch_loss(layers, X.index_select(0, rows), y.index_select(0, rows))
+                with torch.autocast("cpu", torch.bfloat16) if autocast else nullcontext():
+                    loss = batch_loss(layers, X.index_select(0, rows), y.index_select(0, rows))
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()

@@ -8,6 +8,7 @@ from typing import Any
 from .harness import Timing
 
 AGREES = "Same result"  # the column that says whether all runners did the same job
+REQUIRED = "Holds"  # the column of checks that fail the command
 
 
 @dataclass

@@ -14,7 +14,8 @@ from ..suite.workloads import Workload
 from .harness import Runner
 
 SKLEARN, TORCH, JAX, ONNX = "scikit-learn", "PyTorch", "JAX", "ONNX Runtime"
-PEERS = {"sklearn": SKLEARN, "torch": TORCH, "jax": JAX, "onnx": ONNX}
+OPENVINO = "OpenVINO"
+PEERS = {"sklearn": SKLEARN, "torch": TORCH, "jax": JAX, "onnx": ONNX, "openvino": OPENVINO}
 
 
 def fastmlp_fit(workload: Workload, name: str = "fastmlp", **config: str) -> Runner:

@@ -5,17 +5,18 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+import joblib
 import numpy as np
-from sklearn import neural_network
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 import fastmlp
 
 from ..suite import data
-from ..suite.workloads import PARTIAL_FIT_ROWS, PREDICT_ROWS, SERVING, Workload
+from ..suite.workloads import PARTIAL_FIT_ROWS, SERVED_ROWS, SERVED_SIZES, SERVING, Workload, served_model
 from .harness import Options, Runner, race, speedup
 from .report import AGREES, Table, at_least, time_cells
-from .runners import ONNX, SKLEARN, both_libraries, sklearn_forms
+from .runners import ONNX, SKLEARN, both_libraries
 
 
 def _cells(row_counts: list[int]) -> dict[str, tuple[Workload, int]]:
@@ -26,39 +27,46 @@ def _cells(row_counts: list[int]) -> dict[str, tuple[Workload, int]]:
     }
 
 
-def prediction(options: Options) -> list[Table]:
-    """predict_proba against ONNX Runtime, and predict against predict_proba."""
-    table = Table("Prediction")
-    for name, (workload, rows) in options.select(_cells(PREDICT_ROWS)):
-        X = workload.load()[0][:rows]
-        theirs, ours = workload.fit(neural_network), workload.fit(fastmlp)
-        ours.coefs_, ours.intercepts_ = theirs.coefs_, theirs.intercepts_
-        runners = [
-            Runner("fastmlp", partial(ours.predict_proba, X)),
-            Runner("labels", partial(ours.predict, X)),
-        ]
-        if SKLEARN in options.peers:
-            runners += sklearn_forms(partial(theirs.predict_proba, X))
-        if ONNX in options.peers:
-            from .peer_onnx import prepare_forms
+def _prediction_row(sizes: list[int], rows: int, threads: int, options: Options) -> dict[str, Any]:
+    ours, X = served_model(sizes)
+    X, theirs = X[:rows], ours.set_params(n_threads=threads).to_sklearn()
+    runners = [
+        Runner("fastmlp", partial(ours.predict_proba, X)),
+        Runner("labels", partial(ours.predict, X)),
+    ]
+    if SKLEARN in options.peers:
+        limit = partial(threadpool_limits, threads, "blas")
+        runners.append(Runner(SKLEARN, partial(theirs.predict_proba, X), limit, SKLEARN))
+    if ONNX in options.peers:
+        from .peer_onnx import prepare
 
-            forms = prepare_forms(theirs, X)
-            runners += [Runner(ONNX, run, library=ONNX, form=form) for form, run in forms.items()]
-        timings = race(runners, options.repeats)
-        labels, expected = timings.pop("labels"), theirs.predict_proba(X)
-        ratio = speedup(timings, ONNX)
-        table.rows.append(
-            {
-                "Network": name,
-                **time_cells(timings, "µs"),
-                "Over ONNX Runtime": ratio,
-                **at_least(ratio, 1),
-                "Time of predict / predict_proba": labels.seconds / timings["fastmlp"].seconds,
-                AGREES: all(np.allclose(t.result, expected, atol=1e-5) for t in timings.values()),
-            }
-        )
-    table.summarise("Over ONNX Runtime", 2)
-    return [table]
+        runners.append(Runner(ONNX, prepare(ours, X, threads), library=ONNX))
+    timings = race(runners, options.repeats)
+    labels, expected = timings.pop("labels"), theirs.predict_proba(X)
+    return {
+        **time_cells(timings, "µs"),
+        "Over scikit-learn": speedup(timings, SKLEARN),
+        "Over ONNX Runtime": speedup(timings, ONNX),
+        "Time of predict / predict_proba": labels.seconds / timings["fastmlp"].seconds,
+        AGREES: all(np.allclose(t.result, expected, atol=1e-5) for t in timings.values()),
+    }
+
+
+def prediction(options: Options) -> list[Table]:
+    """predict_proba against ONNX Runtime's best graph, on one thread each and on all."""
+    cases = {
+        f"{'-'.join(map(str, sizes))}, {rows:,} row{'s' * (rows > 1)}": (sizes, rows)
+        for sizes in SERVED_SIZES
+        for rows in SERVED_ROWS
+    }
+    tables = []
+    for threads, target in {joblib.cpu_count(): 1.3, 1: 1.5}.items():
+        table = Table(f"Prediction on {threads} thread{'s' * (threads > 1)} each")
+        for name, (sizes, rows) in options.select(cases):
+            table.rows.append({"Network": name, **_prediction_row(sizes, rows, threads, options)})
+        table.summarise("Over ONNX Runtime", target)
+        tables.append(table)
+    return tables
 
 
 def _partial_fit(workload: Workload, rows: int, library: ModuleType) -> Callable[[], Any]:

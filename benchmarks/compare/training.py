@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from statistics import geometric_mean
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +44,7 @@ def training(options: Options) -> list[Table]:
                 **time_cells(timings),
                 "Over scikit-learn": speedup(timings, SKLEARN),
                 "Fastest peer": best and f"{best.name}, {best.form}",
-                "Over the fastest": ratio,
+                "Over the fastest": ratio if {SKLEARN, TORCH, JAX} <= timings.keys() else None,
                 **at_least(ratio, workload.target),
                 "GFLOP/s": gflop and gflop / ours.seconds,
                 "% of peak": gflop and 100 * gflop / ours.seconds / peak[workload.dtype],
@@ -53,7 +54,18 @@ def training(options: Options) -> list[Table]:
         )
     table.summarise("Over the fastest", 3)
     table.summarise("Over scikit-learn", 4)
+    for kind, dense in ("dense mini-batches", True), ("L-BFGS and sparse input", False):
+        ratios = [
+            row["Over scikit-learn"]
+            for row in table.rows
+            if row["Over scikit-learn"] and TRAINING[row["Workload"]].is_dense_minibatch == dense
+        ]
+        if ratios:
+            table.notes.append(
+                f"Over scikit-learn with {kind}: {geometric_mean(ratios):.2f}x."
+            )
     table.notes.append(
+        f"'Over the fastest' covers only the workloads that all three peers ran. "
         f"Every library starts from the same weights and sees the same batches; the last epoch's "
         f"loss must agree within {LOSS_TOLERANCE:.0%}. The measured FMA peak is "
         f"{peak['float32']:.0f} GFLOP/s in float32, and half of that in float64. GFLOP/s counts "

@@ -47,3 +47,45 @@ class Inspection:
 
     def time_input_gradient(self, _: str) -> None:
         self.model.input_gradient(self.X)
+
+
+class Standardised:
+    param_names = ("workload", "data")
+    params = (list(workloads.STANDARDISED), [data.SOURCE])
+
+    def setup(self, workload: str, _: str) -> None:
+        self.workload = workloads.STANDARDISED[workload].but(max_iter=1)
+        self.model = self.workload.fit(fastmlp)
+
+    def time_fit(self, *_: str) -> None:
+        self.workload.fit(fastmlp)
+
+    def time_predict(self, *_: str) -> None:
+        self.model.predict(self.workload.load()[0])
+
+
+class Bfloat16:
+    param_names = ("workload",)
+    params = (list(workloads.WIDE)[1:3],)
+
+    def setup(self, workload: str) -> None:
+        self.workload = workloads.WIDE[workload].but(max_iter=1, precision="bfloat16")
+        self.model = self.workload.fit(fastmlp)
+
+    def time_fit(self, _: str) -> None:
+        self.workload.fit(fastmlp)
+
+    def time_predict(self, _: str) -> None:
+        self.model.predict(self.workload.load()[0])
+
+
+class Serving:
+    param_names = ("sizes", "rows")
+    params = (workloads.SERVED_SIZES[::3], workloads.SERVED_ROWS)
+
+    def setup(self, sizes: list[int], rows: int) -> None:
+        self.model, X = workloads.served_model(sizes)
+        self.X = X[:rows]
+
+    def time_predict_proba(self, *_: object) -> None:
+        self.model.predict_proba(self.X)

@@ -1,6 +1,7 @@
 """Data sets from the folder in ``FASTMLP_DATA``, else stand-ins of the same shape and density."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,33 @@ def digits() -> Dataset:
     """scikit-learn's bundled digits divided by 16: 1,797 x 64."""
     X, y = load_digits(return_X_y=True)
     return X / 16, y
+
+
+def large_digits() -> Dataset:
+    """The darker pixels of those digits, enlarged to 16 x 16 in a margin of 4: 1,797 x 576."""
+    X, y = digits()
+    images = np.where(X > 0.5, X, 0).reshape(-1, 8, 8).repeat(2, axis=1).repeat(2, axis=2)
+    return np.pad(images, ((0, 0), (4, 4), (4, 4))).reshape(len(X), -1), y
+
+
+def one_hot() -> Dataset:
+    """20,000 rows of five numbers and twenty one-hot categories of 3 to 22 levels."""
+    rng = np.random.default_rng(0)
+    levels = [np.eye(count)[rng.integers(count, size=20_000)] for count in range(3, 23)]
+    X = np.hstack([rng.standard_normal((20_000, 5)), *levels])
+    return X, linear_classes(X, 4)
+
+
+def embeddings(features: int, classes: int) -> Dataset:
+    """16,384 dense normal rows."""
+    X = np.random.default_rng(0).standard_normal((16_384, features), dtype="float32")
+    return X, linear_classes(X, classes)
+
+
+def standardised(source: Callable[[], Dataset]) -> Dataset:
+    """The data behind a StandardScaler."""
+    X, y = source()
+    return scale(X), y
 
 
 def iris() -> Dataset:

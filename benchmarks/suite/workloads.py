@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import cycle, pairwise
 from types import ModuleType
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.callback import FitCallback
+
+import fastmlp
 
 from . import data
 
@@ -161,6 +163,44 @@ SERVING = {
 }
 PREDICT_ROWS = [1, 64, 20_000]
 PARTIAL_FIT_ROWS = [1, 32]
+
+# The race with inference engines, on dense rows with no zeros to skip.
+SERVED_SIZES = [[9, 75, 7], [40, 128, 64, 3], [120, 300, 100, 12], [384, 512, 256, 20]]
+SERVED_ROWS = [1, 8, 50, 400, 15_000]
+
+
+def served_model(sizes: list[int]) -> tuple[Any, np.ndarray]:
+    """Return a classifier with these layers, trained for an epoch, and rows for it."""
+    X = np.random.default_rng(0).standard_normal((max(SERVED_ROWS), sizes[0]), dtype="float32")
+    model = fastmlp.MLPClassifier(sizes[1:-1], max_iter=1, random_state=0)
+    return model.fit(X, data.linear_classes(X, sizes[-1])), X
+
+
+# Dense layers of 300 to 2,000 units, for bfloat16.
+WIDE = {
+    f"{features}-{'-'.join(map(str, hidden))}-{classes}, batch {batch:,}": Workload(
+        partial(data.embeddings, features, classes),
+        "float32",
+        _net(*hidden, epochs=epochs, batch_size=batch),
+    )
+    for features, hidden, classes, batch, epochs in [
+        (300, (300, 300), 20, 256, 6),
+        (384, (512, 256), 20, 200, 4),
+        (768, (1024, 1024), 77, 1024, 1),
+        (1000, (2000, 500), 10, 512, 1),
+    ]
+}
+
+# Data that is mostly zeros until a StandardScaler centres it.
+UNSCALED = {
+    "mnist": TRAINING["mnist-adam-100"],
+    "digits, enlarged": Workload(data.large_digits, "float64", _net(200, 50, epochs=30)),
+    "one-hot": Workload(data.one_hot, "float32", _net(128, 64, epochs=5)),
+}
+STANDARDISED = {
+    name: replace(workload, source=partial(data.standardised, workload.source))
+    for name, workload in UNSCALED.items()
+}
 
 PRODUCT_PATHS = ["auto", "blas", "dense", "sparse"]
 
