@@ -253,7 +253,7 @@ class Network:
     ) -> float:
         """Take a step for each mini-batch of the rows in `order`, and return the mean loss."""
         order = np.arange(X.shape[0]) if order is None else order
-        total = 0.0
+        total, counted = 0.0, 0
         for step, start in enumerate(range(0, len(order), batch_size)):
             rows = order[start : start + batch_size]
             weights = None if sample_weight is None else sample_weight[rows]
@@ -262,5 +262,5 @@ class Network:
             step_seed = None if seed is None else seed + step * 0x2545F491
             loss, gradients = self.loss_and_gradients(X[rows], y[rows], weights, seed=step_seed)
             self.step(optimizer, gradients, annealing(step))
-            total += loss * len(rows)
-        return total / len(order)
+            total, counted = total + loss * len(rows), counted + len(rows)
+        return total / max(counted, 1)

@@ -1,4 +1,4 @@
-"""Proves, after the backward pass, that the update cannot overflow and so needs no backup.
+"""Proves that an update cannot overflow and so needs no backup.
 
 Reading the weights once costs far less than copying them and the optimiser's moments.
 """
@@ -32,30 +32,38 @@ cdef inline double peak_of_level(
     return peak
 
 
-cdef bint is_safe(
-    const Net* net, const Step* step, const Batch* batch, Py_ssize_t rows
-) noexcept nogil:
+cdef double gradient_bound(const Net* net, const Batch* batch, Py_ssize_t rows) noexcept nogil:
+    """About the largest that any gradient can be, summed over the batch's first rows."""
     cdef:
-        const fm_update* update = &step.update
-        const Layer* layer
         const Level* level
         Py_ssize_t i, terms = rows
-        double inputs = 1, deltas = 0, weights = 1
+        double inputs = 1, deltas = 0
     if batch.levels.values == NULL:  # sparse, and perhaps with duplicate indices
         terms = max(rows, batch.by_row.starts[rows])
         inputs += peak_of_array(net, batch.by_row.values, batch.by_row.starts[rows])
     for i in range(net.depth):
-        layer, level = &net.layers[i], &batch.levels[i + 1]
+        level = &batch.levels[i + 1]
         inputs += peak_of_level(net, level - 1, batch.levels[i].values, rows)
         deltas += peak_of_level(net, level, level.deltas, rows)
         deltas += peak_of_level(net, level, level.slope_gates, rows)
+    return terms * inputs * deltas
+
+
+cdef bint is_safe(const Net* net, const Step* step, double largest_gradient) noexcept nogil:
+    cdef:
+        const fm_update* update = &step.update
+        const Layer* layer
+        Py_ssize_t i
+        double weights = 1
+    for i in range(net.depth):
+        layer = &net.layers[i]
         weights += peak_of_array(net, layer.coef, layer.fan_in * layer.fan_out)
         weights += peak_of_array(net, layer.intercept, layer.fan_out)
         weights += peak_of_array(net, layer.slope, layer.fan_out)
     if update.rule != FM_SGD and update.rule != FM_ADAM:
         weights += peak_of_array(net, step.first, net.parameters)
     return (
-        max(1.0, update.scale) * (1 + terms * inputs * deltas) < LARGE
+        max(1.0, update.scale) * (1 + largest_gradient) < LARGE
         and max(1.0, update.l2) * weights + update.l1 < LARGE
         and update.rate + fabs(update.shrink) < LARGE_RATE
         and (update.rule != FM_ADAM or update.rate < LARGE_ADAM_GAIN * update.epsilon)

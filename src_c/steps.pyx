@@ -19,7 +19,7 @@ from fastmlp._engine.plan cimport (
     Operation,
 )
 from fastmlp._engine.rows cimport Matrix, raise_fault, transpose
-from fastmlp._engine.safety cimport is_safe
+from fastmlp._engine.safety cimport gradient_bound, is_safe
 from fastmlp._engine.team cimport form_team, most_threads, record_step, remember
 from fastmlp._engine.workspace cimport Level, Needs
 
@@ -327,7 +327,9 @@ cdef class Stepper:
                     work.step.update.scale = 1 / totals.weight
                 work.step.update.l2 = self.alpha / totals.weight
                 work.step.update.l1 = self.l1_alpha / totals.weight
-                if self.only_if_safe and not is_safe(work.p.net, &work.step, work.batches, rows):
+                if self.only_if_safe and not is_safe(
+                    work.p.net, &work.step, gradient_bound(work.p.net, work.batches, rows)
+                ):
                     return DECLINED
             self.run_phase(plan, &plan.phases[plan.phase_count - 1])
         return UPDATED if work.with_backward else SKIPPED

@@ -15,6 +15,7 @@ from fastmlp._engine.layers cimport Layers, width_at
 from fastmlp._engine.passes cimport Pass
 from fastmlp._engine.plan cimport Plan
 from fastmlp._engine.rows cimport Rows, row_numbers, source_of
+from fastmlp._engine.safety cimport is_safe
 from fastmlp._engine.steps cimport DECLINED, UPDATED, Outcome, Stepper, Totals
 
 import numpy as np
@@ -80,8 +81,12 @@ cdef class Updater:
         return step
 
 
-def apply_gradient(Layers layers not None, tuple kinds not None, optimizer, gradient):
-    """Take one optimiser step along a flat gradient, and say whether it stayed finite."""
+def apply_gradient(Layers layers not None, tuple kinds not None, optimizer, gradient, *,
+                   bint only_if_safe=False):
+    """Take one optimiser step along a flat gradient, and say whether it stayed finite.
+
+    With `only_if_safe`, a step that might overflow changes nothing and returns None.
+    """
     cdef:
         Updater updater = Updater(optimizer, layers)
         Blocks arrays = Blocks()
@@ -93,6 +98,11 @@ def apply_gradient(Layers layers not None, tuple kinds not None, optimizer, grad
         double penalty = 0
         uint64_t saved_mode
     arrays.cut(&layers.net, kinds, False, True)
+    if only_if_safe and not is_safe(
+        &layers.net, &step,
+        layers.net.backend.kernels.peak(fm_block(flat, 1, layers.net.parameters, 0)),
+    ):
+        return None
     with nogil:
         saved_mode = enter()
         for array in arrays.blocks[:arrays.count]:
@@ -237,6 +247,8 @@ cdef class Trainer(Session):
               int64_t annealed_steps=0):
         """Train on the rows in `order`, and return the mean loss, or NaN on divergence.
 
+        Mini-batches without weight are skipped, and do not count in the mean.
+
         With `annealed_steps`, the rate follows half a cosine over that many steps, of which
         `annealed_before` came before this epoch. Dropout needs a `seed`.
         """
@@ -256,7 +268,7 @@ cdef class Trainer(Session):
                       bint only_if_safe):
         cdef:
             Updater updater = Updater.__new__(Updater, optimizer, self.layers)
-            Py_ssize_t count, position = 0, rows = self.begin(order, seed, True)
+            Py_ssize_t count, weighted_rows = 0, position = 0, rows = self.begin(order, seed, True)
             uint32_t key = self.work.p.dropout_key
             int64_t step = 0
             double penalty, loss = 0, annealing = 1
@@ -278,6 +290,7 @@ cdef class Trainer(Session):
                     if outcome == DECLINED:
                         break
                     loss += count * self.mean_loss(totals, penalty)
+                    weighted_rows += count if totals.weight != 0 else 0
                     updater.steps += outcome == UPDATED
                     position, step = position + count, step + 1
         finally:
@@ -285,7 +298,7 @@ cdef class Trainer(Session):
             optimizer.steps = updater.steps
         if not isfinite(loss):
             return NAN
-        return loss / rows if position else None
+        return loss / max(1, weighted_rows) if position else None
 
     def loss(self, order=None):
         """The mean loss of the rows in `order`, without penalty or dropout."""

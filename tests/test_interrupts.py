@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from oracle import make_data, weights_of
 from scipy import sparse
-from test_plan import trainer_of
+from test_plan import KINDS, trainer_of
 
 import fastmlp
+from fastmlp._engine.layers import Layers
+from fastmlp._engine.training import apply_gradient
 
 
 class Alarm(Exception):
@@ -66,3 +68,14 @@ def test_a_safe_step_is_whole_or_nothing(huge, name, layout, dtype):
         assert taken or not np.any(optimizer.moments)
         outcomes.add(taken)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_a_gradient_that_might_overflow_is_declined(name):
+    network, optimizer = fastmlp.Network([3, 2], dtype="float32"), getattr(fastmlp, name)()
+    layers = Layers(network.coefs, network.intercepts, [], "relu", network.dtype, True)
+    before, gradient = deepcopy(weights_of(network)), np.ones(8, "float32")
+    assert apply_gradient(layers, KINDS, optimizer, 1e30 * gradient, only_if_safe=True) is None
+    np.testing.assert_equal(weights_of(network), before)
+    assert apply_gradient(layers, KINDS, optimizer, gradient, only_if_safe=True)
+    assert (network.coefs[0] < before[0]).all()

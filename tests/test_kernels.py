@@ -190,3 +190,13 @@ def test_every_float16_converts_exactly(dtype):
     X = X[np.isfinite(X)][:, None]
     identity = fastmlp.Network.from_weights([[[1]]], [[0]], dtype=dtype)
     np.testing.assert_array_equal(identity.forward(X), X.astype(dtype))
+
+
+def test_batches_without_weight_do_not_lower_the_mean_loss():
+    (X, y), (network, twin) = make_data(12, [3, 1]), twins([3, 1])
+    expected = np.mean((network.forward(X[4:8]) - y[4:8]) ** 2) / 2
+    weights = np.repeat([0, 1, 0], 4)
+    ours = network.train_epoch(X, y, fastmlp.SGD(), 4, None, weights)
+    assert [ours, twin.train_epoch(X, y, reference.SGD(), 4, None, weights)] == pytest.approx(
+        [expected] * 2
+    )

@@ -32,6 +32,7 @@ class Job:
 
     def call(self, threads: int) -> Callable[[], Any]:
         """Return the call, ready to be timed."""
+        self.workload.load()
         fit = partial(self.workload.but(n_threads=threads).fit, fastmlp)
         return partial(fit().predict, self.workload.load()[0]) if self.predicts else fit
 

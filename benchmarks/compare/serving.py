@@ -10,10 +10,15 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
-import fastmlp
-
 from ..suite import data
-from ..suite.workloads import PARTIAL_FIT_ROWS, SERVED_ROWS, SERVED_SIZES, SERVING, Workload, served_model
+from ..suite.workloads import (
+    PARTIAL_FIT_ROWS,
+    SERVED_ROWS,
+    SERVED_SIZES,
+    SERVING,
+    Workload,
+    served_model,
+)
 from .harness import Options, Runner, race, speedup
 from .report import AGREES, Table, at_least, time_cells
 from .runners import ONNX, SKLEARN, both_libraries

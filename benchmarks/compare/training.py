@@ -61,9 +61,7 @@ def training(options: Options) -> list[Table]:
             if row["Over scikit-learn"] and TRAINING[row["Workload"]].is_dense_minibatch == dense
         ]
         if ratios:
-            table.notes.append(
-                f"Over scikit-learn with {kind}: {geometric_mean(ratios):.2f}x."
-            )
+            table.notes.append(f"Over scikit-learn with {kind}: {geometric_mean(ratios):.2f}x.")
     table.notes.append(
         f"'Over the fastest' covers only the workloads that all three peers ran. "
         f"Every library starts from the same weights and sees the same batches; the last epoch's "

@@ -16,7 +16,9 @@ class Phase(TypedDict):
     # Each is (rows, units or None); in the update, (kind, layer, rows, columns) or None.
     tasks: list[Any]
 
-def apply_gradient(layers: Layers, kinds: Kinds, optimizer: Any, gradient: Array) -> bool: ...
+def apply_gradient(
+    layers: Layers, kinds: Kinds, optimizer: Any, gradient: Array, *, only_if_safe: bool = False
+) -> bool | None: ...
 def backpropagate(
     layers: Layers,
     kinds: Kinds,
