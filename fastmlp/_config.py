@@ -20,6 +20,7 @@ def get_config() -> dict[str, Any]:
     -------
     dict
         ``version``; ``isa``, the instruction set; ``products``, the path for matrix products;
+        ``bfloat16``, whether ``precision="bfloat16"`` runs in bfloat16 here and not in float32;
         ``blas``, the loaded BLAS libraries; ``threads``, what ``n_threads=None`` stands for now.
 
     Examples
@@ -38,6 +39,7 @@ def get_config() -> dict[str, Any]:
         "version": __version__,
         "isa": isa,
         "products": products,
+        "bfloat16": kernels.runs_bfloat16(),
         "blas": ", ".join(libraries) or "SciPy's, unknown to threadpoolctl",
         "threads": fastmlp_threads.default_threads(),
     }

@@ -35,3 +35,7 @@ def test_every_cap_works_on_every_cpu(cap):
     with fastmlp.config_context(isa=cap):
         assert fastmlp.get_config()["isa"] in ISAS[: ISAS.index(cap) + 1]
         assert np.isfinite(fastmlp.Network([3, 4, 2]).forward(np.ones((5, 3)))).all()
+
+
+def test_bfloat16_is_reported_only_where_it_runs(isa):
+    assert fastmlp.get_config()["bfloat16"] in ((True, False) if isa == "avx512" else (False,))
