@@ -27,6 +27,15 @@ typedef uint32_t real_bits;
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PRAGMA(text) _Pragma(#text)
 
+/* Kernels are specialised by inlining them with constant arguments. */
+#if defined(__GNUC__) || defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
+#elif defined(_MSC_VER)
+#define INLINE static __forceinline
+#else
+#define INLINE static inline
+#endif
+
 #include VECTOR_HEADER
 
 #ifndef FINISH_HERE /* keeps the compiler from computing x after what follows */

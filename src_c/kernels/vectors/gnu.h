@@ -1,5 +1,4 @@
 /* What GCC's and Clang's vector extensions give every instruction set of VECTOR_BYTES. */
-#define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF /* for clang-cl, which is not given -ffp-contract=off */
 #define UNROLL PRAGMA(unroll)

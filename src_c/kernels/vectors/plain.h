@@ -2,7 +2,6 @@
 #define FM_ISA_PLAIN
 
 #define LANES 1
-#define INLINE static inline
 #define UNROLL
 #define IN_REGISTER(pointer)
 #define PREFETCH(address) ((void)(address))
@@ -17,10 +16,11 @@ typedef uint32_t vec_u32;
 typedef int mask;
 
 INLINE vec_bits bits_if(mask where, vec_bits bits) { return where ? bits : 0; }
+/* The lowest bit alone is a power of two, whose exponent a double holds. */
 INLINE int lowest_bit(uint64_t bits) {
-    int position = 0;
-    while (!(bits >> position & 1)) position++;
-    return position;
+    const double power = (double)(int64_t)(bits & (0 - bits));
+    memcpy(&bits, &power, sizeof bits);
+    return (int)(bits >> 52 & 0x7FF) - 1023;
 }
 
 INLINE vec load(const real *from) { return *from; }
