@@ -4,7 +4,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 
-from fastmlp import MLPClassifier, plot
+from fastmlp import MLPClassifier, TabularRegressor, plot
 
 X, y = load_digits(return_X_y=True)
 
@@ -38,7 +38,33 @@ def test_features_that_are_no_square_need_a_shape(ax):
         plot.first_layer_weights(MLPClassifier(max_iter=1).fit(X[:, :10], y), ax=ax)
 
 
-@pytest.mark.parametrize("draw", [plot.training_curves, plot.first_layer_weights])
+@pytest.mark.parametrize("draw", [plot.training_curves, plot.first_layer_weights, plot.importances])
 def test_unfitted_models_are_refused(draw):
     with pytest.raises(NotFittedError):
         draw(MLPClassifier())
+
+
+@pytest.fixture(scope="module")
+def priced():
+    a, b, noise = np.random.RandomState(0).normal(size=(3, 300))
+    rows = [{"other": q, r"$\oops$ price": p, "same": 1} for p, q in zip(a, b, strict=True)]
+    target = 3 * a + b + noise / 2
+    return TabularRegressor(1, random_state=0).fit(rows, target), rows, target
+
+
+def test_importances_are_sorted_and_names_stay_text(priced, ax):
+    model = priced[0]
+    plot.importances(model, max_columns=2, ax=ax).figure.canvas.draw()  # math text would raise
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"$\oops$ price", "other"]
+    assert [bar.get_width() for bar in ax.patches] == list(model.feature_importances_[[1, 0]])
+
+
+def test_intervals_mark_the_rows_that_they_miss(priced, ax):
+    model, rows, target = priced
+    plot.intervals(model, rows, target, coverage=0.5, max_rows=300, ax=ax)
+    low, high = model.predict_interval(rows, 0.5).T
+    missed = (target < low) | (target > high)
+    predictions, _, outside = ax.lines
+    np.testing.assert_array_equal(predictions.get_ydata(), np.sort(model.predict(rows)))
+    assert set(outside.get_ydata()) == set(target[missed])
+    assert ax.get_title() == f"50% prediction intervals cover {1 - missed.mean():.1%} of 300 rows"

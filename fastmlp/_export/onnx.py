@@ -16,17 +16,21 @@ from fastmlp._network import Network
 from fastmlp._network.arrays import as_matrix
 from fastmlp._network.network import OUTPUT_FOR_LOSS
 from fastmlp._typing import Array, Data, FloatType
+from fastmlp.tabular import TabularClassifier, TabularRegressor
 
 
-def to_onnx(model: Any, X: Data, *, target_opset: int | None = None) -> Any:
+def to_onnx(
+    model: Any, X: Data, *, target_opset: int | None = None, coverage: float | None = None
+) -> Any:
     """Export a fitted model to ONNX. This needs ``pip install fastmlp[onnx]``.
 
     The network computes in the model's own dtype. A classifier has the outputs "label" and
     "probabilities"; a regressor or a Network has "variable", of shape (n_samples, n_outputs).
+    A TabularRegressor also has "interval". The Tabular estimators take dates as seconds since 1970.
 
     Parameters
     ----------
-    model : MLPClassifier, MLPRegressor, Network or Pipeline
+    model : MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor, Network or Pipeline
         A pipeline must end in one of the two MLPs, and skl2onnx must know its other steps.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         At least one row of input. A DataFrame gives the graph one input of shape
@@ -34,6 +38,8 @@ def to_onnx(model: Any, X: Data, *, target_opset: int | None = None) -> Any:
         than float32 and float64 are declared in the model's dtype.
     target_opset : int, optional
         The ONNX operator set, at least 13. By default a recent one that ONNX Runtime runs.
+    coverage : float, optional
+        Of a TabularRegressor's "interval"; by default 0.9.
 
     Returns
     -------
@@ -51,6 +57,12 @@ def to_onnx(model: Any, X: Data, *, target_opset: int | None = None) -> Any:
         raise ImportError("to_onnx needs skl2onnx: pip install 'fastmlp[onnx]'.")
     if target_opset is not None and target_opset < 13:
         raise ValueError(f"target_opset must be at least 13, not {target_opset}.")
+    if coverage is not None and not isinstance(model, TabularRegressor):
+        raise ValueError("coverage is used only with a TabularRegressor.")
+    if isinstance(model, TabularClassifier | TabularRegressor):
+        from fastmlp._export.onnx_ensemble import ensemble_to_onnx
+
+        return ensemble_to_onnx(model, X, target_opset, coverage)
     if isinstance(model, Network):
         return network_to_onnx(model, X, target_opset)
     return pipeline_to_onnx(model, X, target_opset)

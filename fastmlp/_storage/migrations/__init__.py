@@ -7,7 +7,7 @@ unless VERSION rises and MIGRATIONS gains a step. docs/deployment.md describes t
 from collections.abc import Callable
 from typing import Any
 
-from fastmlp._storage.migrations import networks
+from fastmlp._storage.migrations import networks, tabular
 from fastmlp._typing import State
 from fastmlp._version import __version__
 
@@ -19,6 +19,8 @@ UNVERSIONED: dict[str, Callable[[dict[str, Any]], State]] = {
     "Network": networks.unversioned_network,
     "SGD": networks.unversioned_sgd,
     "Adam": networks.unversioned_adam,
+    "TabularClassifier": tabular.unversioned_classifier,
+    "TabularRegressor": tabular.unversioned_regressor,
 }
 
 

@@ -8,9 +8,22 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+_OLD_OBJECT = "fastmlp._storage.migrations.tabular:OldObject"
 # a module that is gone -> each name in it -> what stands in for that now
 OLD_MODULES = {
     "fastmlp._optimizers": {"SGD": "fastmlp:SGD", "Adam": "fastmlp:Adam"},
+    "fastmlp.tabular._estimators": {
+        "TabularClassifier": "fastmlp:TabularClassifier",
+        "TabularRegressor": "fastmlp:TabularRegressor",
+    },
+    "fastmlp.tabular._columns": {"TableReader": _OLD_OBJECT},
+    "fastmlp.tabular._encoding": dict.fromkeys(
+        ("PiecewiseLinearEncoder", "SmoothScaler", "TableEncoder"), _OLD_OBJECT
+    ),
+    "fastmlp.tabular._ensemble": {
+        "Member": _OLD_OBJECT,
+        "negative_squared_error": "fastmlp._storage.migrations.tabular:old_scorer",
+    },
 }
 
 
