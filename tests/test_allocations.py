@@ -5,6 +5,8 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from models import classifier, regressor, task
 from scipy import sparse
@@ -62,3 +64,18 @@ def test_repeated_calls_keep_nothing():
                 model.predict(bad)
 
     assert traced(calls)[0] < 16_000  # less than the smallest object in each round
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        pd.DataFrame,
+        lambda X: pd.DataFrame(X).astype({0: "float32", 1: bool}),
+        pl.DataFrame,
+    ],
+)
+def test_prediction_reads_columns_in_place(form):
+    X = np.ones((20_000, 100))
+    model, held = regressor(n_threads=2).fit(form(X[:20]), np.arange(20)), form(X)
+    assert traced(lambda: model.predict(held))[1] < X.size

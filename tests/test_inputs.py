@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from models import assert_identical, classifier, regressor, task, weights
 from scipy import sparse
+from sklearn.metrics import accuracy_score, r2_score
 
 from fastmlp import SGD, Network
 from fastmlp._estimators.labels import as_targets
@@ -166,3 +167,73 @@ def test_other_values_are_no_indicators(form, value):
 
 def test_sparse_indicators_take_one_byte_each():
     assert as_targets(sparse.eye_array(50, format="csr")).nbytes == 50 * 50
+
+
+NAMES = list("abcd")
+FRAMES = {
+    "one array": lambda a: pd.DataFrame(a, columns=NAMES),
+    "rows in one array": lambda a: pd.DataFrame(a, columns=NAMES, copy=False),
+    "every other row": lambda a: pd.DataFrame(a.repeat(2, axis=0), columns=NAMES)[::2],
+    "mixed": lambda a: pd.DataFrame(a, columns=NAMES).astype({"a": bool, "b": "i1", "c": "f4"}),
+    "nullable": lambda a: pd.DataFrame(a, columns=NAMES).convert_dtypes(),
+    "arrow": lambda a: pd.DataFrame(a, columns=NAMES).convert_dtypes(dtype_backend="pyarrow"),
+    "category": lambda a: pd.DataFrame(a, columns=NAMES).astype({"a": "category"}),
+    "polars": lambda a: pl.DataFrame(a, NAMES, orient="row").cast({"a": pl.Boolean, "b": pl.Int8}),
+    "polars in chunks": lambda a: pl.concat(
+        [pl.DataFrame(part, NAMES, orient="row") for part in (a[:1], a[1:])], rechunk=False
+    ),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 60, 4200])
+@pytest.mark.parametrize("form", FRAMES)
+def test_frames_of_any_length_are_read_and_checked(form, rows):
+    values, y = np.resize(X, (rows, 4)), np.resize(labels, rows)
+    frame = FRAMES[form](values)
+    model = classifier(batch_size="auto").fit(pd.DataFrame(X, columns=NAMES), labels)
+    clean = classifier(batch_size="auto").fit(X, labels)
+    np.testing.assert_array_equal(model.predict_proba(frame), clean.predict_proba(values))
+    assert model.score(frame, y) == np.mean(clean.predict(values) == y)
+    assert_identical(model.partial_fit(frame, y), clean.partial_fit(values, y))
+    for columns in (NAMES[::-1], NAMES[:3]):
+        with pytest.raises(ValueError, match="feature names"):
+            model.predict(frame[columns])
+    with pytest.warns(UserWarning, match="feature names"):
+        clean.predict(frame)
+    with pytest.raises(ValueError, match="0 sample"):
+        model.predict(frame[:0])
+    values[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(FRAMES[form](values))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([1, 2, 3, 4], "2D"),
+        ([[1, 2, 3]], "features"),
+        ([[1, 2, 3, 4], [1]], "sequence"),
+        ([], "2D"),
+    ],
+)
+def test_bad_lists_get_scikit_learns_errors(rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        regressor().fit(X, target).predict(rows)
+
+
+@pytest.mark.parametrize("row_weights", [None, np.linspace(0, 2, 60)])
+def test_scores_are_scikit_learns(row_weights):
+    names = np.array(["a", "b", "c", "unseen"])
+    for make, metric, y, asked in [
+        (classifier, accuracy_score, names[labels], pd.Series(names[labels])),
+        (classifier, accuracy_score, names[labels], names[labels + 1]),
+        (classifier, accuracy_score, labels, labels[:, None] * 1.0),
+        (classifier, accuracy_score, X, sparse.csr_array(X)),
+        (regressor, r2_score, target, target.tolist()),
+        (regressor, r2_score, X, X * [0, 1, 2, 3]),
+    ]:
+        model = make().fit(X, y)
+        expected = metric(asked, model.predict(X), sample_weight=row_weights)
+        assert model.score(X, asked, row_weights) == pytest.approx(expected, rel=1e-12)
+        with pytest.raises(ValueError, match=r"samples|shape|rows"):
+            model.score(X[1:], asked)

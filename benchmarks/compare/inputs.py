@@ -1,4 +1,4 @@
-"""What other kinds of input, and early stopping, add to a fit."""
+"""What other kinds of input, and early stopping, add to a fit or a prediction."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import neural_network
 
 import fastmlp
 
 from ..suite import data
+from ..suite.holders import CALLS, HOLDERS, MANY_ROWS, SHAPES, prepare
 from ..suite.workloads import TRAINING, Workload
-from .harness import Options, Runner, race
-from .report import Table, at_most
-from .runners import fastmlp_fit
+from .harness import Options, Runner, race, speedup
+from .report import Table, at_least, at_most, time_cells
+from .runners import SKLEARN, fastmlp_fit
 
 MNIST = TRAINING["mnist-adam-100"]
 # uint8 is compared with the same unscaled values held as floats.
@@ -60,3 +62,33 @@ def inputs(options: Options) -> list[Table]:
         )
     table.notes.append("Fortran order and DataFrames should cost about one conversion extra.")
     return [table]
+
+
+SPEEDUPS = {"predict, 1 row": 10, "partial_fit, 32 rows": 12, "score, 2,000 rows": 4}
+
+
+def frames(options: Options) -> list[Table]:
+    """Lists, pandas and Polars against scikit-learn, and many rows against an array."""
+    few, many = Table("Input as people hold it"), Table("Many rows against a C-ordered array")
+    cases = {
+        f"{call}, {holder}, {shape}": (call, holder, shape)
+        for call in CALLS
+        for holder in HOLDERS
+        for shape in SHAPES
+        if holder != "array" and (call, holder) != (MANY_ROWS, "list")
+    }
+    for name, (call, holder, shape) in options.select(cases):
+        ours = Runner("fastmlp", prepare(fastmlp, call, holder, shape))
+        if call == MANY_ROWS:
+            array = Runner("array", prepare(fastmlp, call, "array", shape))
+            timings = race([ours, array], options.repeats)
+            ratio = timings["fastmlp"].seconds / timings["array"].seconds
+            cells = {"Time over array": ratio, **at_most(ratio, 1.3)}
+            many.rows.append({"Case": name, **time_cells(timings), **cells})
+        elif holder != "Fortran order":
+            theirs = Runner(SKLEARN, prepare(neural_network, call, holder, shape), library=SKLEARN)
+            timings = race([ours, theirs], options.repeats)
+            gain = speedup(timings, SKLEARN)
+            cells = {"Over scikit-learn": gain, **at_least(gain, SPEEDUPS[call])}
+            few.rows.append({"Case": name, **time_cells(timings, "µs"), **cells})
+    return [few, many]

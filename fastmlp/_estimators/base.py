@@ -125,7 +125,7 @@ class BaseMLP(Model):
     def _adapt(self, fit: Fit, X_dtype: np.dtype[Any], y: Array, classes: ArrayLike | None) -> None:
         """Settle the dtype and the outputs. A few rows of y will do if they have every label."""
         if fit.fresh:
-            inferred = np.float32 if X_dtype == np.float32 else np.float64
+            inferred = np.float32 if X_dtype == np.float32 or self.precision else np.float64
             self._dtype = np.dtype(inferred if self.dtype is None else self.dtype)
         elif "_dtype" not in self.__dict__:  # the weights were assigned by hand
             self._dtype = self._weights_dtype()

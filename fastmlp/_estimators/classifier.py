@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
+from fastmlp._estimators.features import read_features
 from fastmlp._estimators.labels import as_indicators, as_targets, encode, find_classes
 from fastmlp._estimators.parameters import settings_method
 from fastmlp._network import Rows, inference
@@ -116,11 +117,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Labels, or 0 and 1 for a multilabel model.
         """
-        layers, X = self._layers(), self._matrix(X)
-        if self._is_decided_by_logits():
-            if self._is_multilabel():
-                return (inference.values(layers, X, self.n_threads) > 0).astype(int)
+        layers, X = self._layers(), read_features(self, X, by_column=True)
+        usual = "logistic" if self.n_outputs_ == 1 else "softmax"
+        if self.out_activation_ == usual and not self._is_multilabel():
             return inference.labels(layers, X, self.n_threads, self.classes_)
+        if self._is_decided_by_logits():
+            return (inference.values(layers, X, self.n_threads) > 0).astype(int)
         outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
         if self._is_multilabel():
             return (outputs > 0.5).astype(int)
@@ -140,7 +142,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        layers, X = self._layers(), self._matrix(X)
+        layers, X = self._layers(), read_features(self, X, by_column=True)
         if self.n_outputs_ > 1:
             return inference.outputs(layers, X, self.n_threads, self.out_activation_)
         if not self._is_decided_by_logits():
@@ -202,12 +204,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             except (TypeError, ValueError):  # labels that the model has not seen, for one
                 pass
             else:
-                if (rows := Rows(self._matrix(X))).shape[0] == len(labels):
+                if (rows := Rows(read_features(self, X, by_column=True))).shape[0] == len(labels):
                     return self._default_score(rows, None, targets, weights)
         return float(accuracy_score(labels, self.predict(X), sample_weight=weights))
 
     def _logits(self, X: Data) -> Array:
-        return inference.values(self._layers(), self._matrix(X), self.n_threads)
+        return inference.values(
+            self._layers(), read_features(self, X, by_column=True), self.n_threads
+        )
 
     def _is_multilabel(self) -> bool:
         state = self.__dict__

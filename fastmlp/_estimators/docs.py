@@ -69,7 +69,10 @@ PARAMETERS = """\
     scoring : str or callable, optional
         What early stopping maximises: "loss" (negated), a scorer's name, or
         ``scoring(model, X, y)``, which also gets ``sample_weight`` if there are weights. By
-        default accuracy, R² for "squared_error" and "poisson", and "loss" for the other losses."""
+        default accuracy, R² for "squared_error" and "poisson", and "loss" for the other losses.
+    precision : {"bfloat16"}, optional
+        Lets matrix products round their operands to bfloat16 where that is faster. Sums, weights
+        and all else stay float32, which this implies. "lbfgs" trains in float32 regardless."""
 
 ATTRIBUTES = """\
     coefs_ : list of ndarray of shape (fan_in, fan_out)

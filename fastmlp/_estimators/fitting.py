@@ -44,6 +44,9 @@ class Fit:
             data, held = read()
             self.progress = start(model) if self.fresh else self.resume()
             self.network = model._network()
+            if model.precision and model.solver == "lbfgs":
+                self.network._layers(writable=False)  # refuses float64
+                self.network.precision = None  # rounding would derail the line search
             data, held = self.weigh_and_split(data, held)
             reason = self.train(data, held)
         except BaseException as error:

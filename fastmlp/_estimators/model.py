@@ -8,27 +8,23 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from fastmlp._estimators.features import read_features
 from fastmlp._estimators.hooks import WithoutHooks
 from fastmlp._estimators.parameters import Parameters, hidden_sizes
 from fastmlp._network import Layers, Network, Rows
 from fastmlp._network.arrays import (
-    READABLE_DTYPES,
-    as_matrix,
-    is_readable,
     realigned,
-    refuse_masked,
-    refuse_nat,
 )
 from fastmlp._network.parameters import KINDS
+from fastmlp._network.rules import check_precision
 from fastmlp._storage.stored import Saved, refuse_unknown
 from fastmlp._training.progress import History, Progress
-from fastmlp._typing import Array, Data, FloatType, State
+from fastmlp._typing import Array, FloatType, State
 
 
 class Shape:
@@ -79,27 +75,7 @@ class Model(Parameters, Shape, WithoutHooks, Saved, CallbackSupportMixin, BaseEs
     ) -> float:
         """Return score() for the rows in `order`, given their encoded targets and weights."""
 
-    def _matrix(self, X: Data, *, reset: bool = False) -> Data:
-        """Check X's features, or with `reset` note them. Plain arrays take a short path."""
-        state = self.__dict__
-        if is_readable(X) and X.size and "feature_names_in_" not in state:
-            if reset:
-                self.n_features_in_ = X.shape[1]
-            if X.shape[1] == state.get("n_features_in_"):
-                return X
-        if sparse.issparse(X) and X.dtype.kind != "c":
-            X = as_matrix(X)
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        refuse_masked(X, "X")
-        is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-        if is_numeric and not X.dtype.isnative:
-            X = X.astype(X.dtype.newbyteorder("="), order="C")
-        X = validate_data(
-            self, X, reset=reset, accept_sparse=True, dtype=READABLE_DTYPES, ensure_all_finite=False
-        )
-        if not is_numeric and isinstance(X, np.ndarray):
-            refuse_nat(X, "X")
-        return as_matrix(X)
+    _matrix = read_features
 
     def _weights_dtype(self) -> FloatType:
         """The model's dtype, which follows the weights if those were never trained here."""
@@ -142,8 +118,13 @@ class Model(Parameters, Shape, WithoutHooks, Saved, CallbackSupportMixin, BaseEs
     def _layers(self) -> Layers:
         """Bind the weights for prediction. Making a Network would add much to one row's time."""
         self._check_outputs()
-        slopes, dtype = self.__dict__.get("slopes_", ()), self._weights_dtype()
-        return Layers(self.coefs_, self.intercepts_, slopes, self.activation, dtype, False)
+        state = self.__dict__
+        dtype = state["_dtype"] if "_dtype" in state else self._weights_dtype()
+        bfloat16 = self.precision is not None and check_precision(self.precision, dtype)
+        return Layers(
+            self.coefs_, self.intercepts_, state.get("slopes_", ()), self.activation, dtype, False,
+            bfloat16,
+        )  # fmt: skip
 
     def _network(self) -> Network:
         """Return a Network on the model's own lists of arrays."""
@@ -151,6 +132,7 @@ class Model(Parameters, Shape, WithoutHooks, Saved, CallbackSupportMixin, BaseEs
         network.coefs, network.intercepts = self.coefs_, self.intercepts_
         network.slopes, network.dtype = self.__dict__.get("slopes_", []), self._weights_dtype()
         network.activation, network.loss = self.activation, self.loss
+        network.precision = self.precision
         network.alpha, network.l1_alpha, network.dropout = self.alpha, self.l1_alpha, self.dropout
         network.label_smoothing, network.quantile = self.label_smoothing, self.quantile
         network.huber_delta, network.n_threads = self.huber_delta, self.n_threads

@@ -98,6 +98,7 @@ class Parameters(OwnParameters):
     weight_decay: float = 0.0
     init: Init = "glorot"
     scoring: Any = None
+    precision: str | None = None
 
     _settings: ClassVar[Callable[[Any], Settings]]  # raises if a parameter is wrong
 
@@ -128,6 +129,8 @@ def check_combination(model: Parameters) -> None:
         ):
             if is_set:
                 raise ParameterError(f"{setting} needs solver='adam' or 'sgd', not 'lbfgs'.")
+    if model.precision is not None and model.dtype is not None:
+        rules.check_precision(model.precision, model.dtype)
     if model.scoring is not None and not model.early_stopping:
         raise ParameterError("scoring is used only with early_stopping=True.")
     if model.dropout and not hidden_sizes(model.hidden_layer_sizes):

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastmlp._estimators import docs
 from fastmlp._estimators.base import BaseMLP, can_partial_fit, one_column
+from fastmlp._estimators.features import read_features
 from fastmlp._estimators.labels import as_targets
 from fastmlp._estimators.parameters import settings_method
 from fastmlp._estimators.scores import d_squared, r_squared
@@ -94,7 +95,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples,), (n_samples, n_outputs) or (n_samples, n_quantiles)
         """
-        layers, X = self._layers(), self._matrix(X)
+        layers, X = self._layers(), read_features(self, X, by_column=True)
         outputs = inference.outputs(layers, X, self.n_threads, self.out_activation_)
         if "quantiles_" in self.__dict__:
             return uncrossed(outputs, self.quantiles_)

@@ -78,7 +78,7 @@ def shared_parameters(model: Model) -> dict[str, Any]:
     for name, value in model.get_params(deep=False).items():
         if name in parameters and not (name in OUR_VALUES and value in OUR_VALUES[name]):
             parameters[name] = copy.deepcopy(value)
-        elif name not in ("n_threads", "dtype") and value != defaults[name]:
+        elif name not in ("n_threads", "dtype", "precision") and value != defaults[name]:
             lost.append(f"{name}={value!r}")
     if lost:
         warnings.warn(

@@ -43,7 +43,12 @@ def as_present(values: Data, name: str) -> Array:
     return np.asarray(values)
 
 
-def as_matrix(X: Data) -> Data:
+def is_by_column(X: Data) -> bool:
+    """Say whether X has contiguous columns, which prediction reads in place."""
+    return type(X) is np.ndarray and is_readable(X.T)
+
+
+def as_matrix(X: Data, *, by_column: bool = False) -> Data:
     """Return X as a readable array or a CSR matrix. The engine checks the values."""
     if is_readable(X):
         return X
@@ -58,7 +63,7 @@ def as_matrix(X: Data) -> Data:
             matrix.data = matrix.data.astype(np.float64)
         else:
             matrix = as_finite(matrix, np.float64, "X")
-    if sparse.issparse(matrix) or is_readable(matrix):
+    if sparse.issparse(matrix) or is_readable(matrix) or (by_column and is_by_column(matrix)):
         return matrix
     return np.require(matrix, matrix.dtype.newbyteorder("="), ["C", "A"])
 

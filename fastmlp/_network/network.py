@@ -24,7 +24,7 @@ from fastmlp._network.arrays import (
 from fastmlp._network.optimizers import Optimizer
 from fastmlp._network.parameters import KINDS, Gradients, initial_parameters
 from fastmlp._network.rollback import Rollback
-from fastmlp._network.rules import SEED, checker
+from fastmlp._network.rules import SEED, check_precision, checker
 from fastmlp._network.targets import as_codes, as_columns, for_loss, has_target, uncrossed
 from fastmlp._storage.stored import Saved, public, refuse_unknown
 from fastmlp._typing import Array, Data, Init, Quantile, Seed, State
@@ -33,7 +33,7 @@ EngineTrainer = Trainer
 
 SETTINGS = (
     "activation", "loss", "dtype", "alpha", "l1_alpha", "dropout", "label_smoothing", "quantile",
-    "huber_delta", "n_threads",
+    "huber_delta", "n_threads", "precision",
 )  # fmt: skip
 # The other losses take the logits as they are.
 OUTPUT_FOR_LOSS = {
@@ -75,8 +75,10 @@ class Network(Saved):
         deviance), "absolute_error", "huber" or "quantile". A batch's loss is the weighted mean
         over rows of the sum over outputs, plus the penalties. With the last five, masked entries
         of y (``numpy.ma``) carry no loss, and a row that has no other carries no weight.
-    dtype : {"float64", "float32"}, default="float64"
-        Of the weights and of all arithmetic.
+    dtype : {"float64", "float32"}, optional
+        Of the weights and of all arithmetic. By default float64, or float32 with ``precision``.
+    precision : {"bfloat16"}, optional
+        As in :class:`MLPClassifier`.
     init : {"glorot", "he"} or callable, default="glorot"
         As in :class:`MLPClassifier`.
     random_state : int or numpy.random.RandomState, optional
@@ -125,7 +127,8 @@ class Network(Saved):
         *,
         activation: str = "relu",
         loss: str = "squared_error",
-        dtype: DTypeLike = "float64",
+        dtype: DTypeLike | None = None,
+        precision: str | None = None,
         init: Init = "glorot",
         random_state: Seed = None,
         alpha: float = 0.0,
@@ -139,8 +142,8 @@ class Network(Saved):
         self.activation, self.loss, self.n_threads = activation, loss, n_threads
         self.alpha, self.l1_alpha, self.dropout = alpha, l1_alpha, dropout
         self.label_smoothing, self.quantile = label_smoothing, quantile
-        self.huber_delta = huber_delta
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.huber_delta, self.precision = huber_delta, precision
+        self.dtype: np.dtype[Any] = np.dtype("float32" if dtype is None and precision else dtype)
         self._check_settings()
         if not isinstance(random_state, np.random.RandomState):
             random_state = np.random.RandomState(random_state)
@@ -195,7 +198,7 @@ class Network(Saved):
         self._check_settings(seed)
         layers, dropout = self._layers(writable=False), 0 if seed is None else self.dropout
         return inference.values(
-            layers, as_matrix(X), self.n_threads, dropout=dropout, seed=seed or 0
+            layers, as_matrix(X, by_column=True), self.n_threads, dropout=dropout, seed=seed or 0
         )
 
     def predict(self, X: Data) -> Array:
@@ -213,7 +216,7 @@ class Network(Saved):
         """
         self._check_settings()
         layers, function = self._layers(writable=False), OUTPUT_FOR_LOSS.get(self.loss, "identity")
-        outputs = inference.outputs(layers, as_matrix(X), self.n_threads, function)
+        outputs = inference.outputs(layers, as_matrix(X, by_column=True), self.n_threads, function)
         is_list = self.loss == "quantile" and np.ndim(self.quantile)
         return uncrossed(outputs, self.quantile) if is_list else outputs
 
@@ -234,7 +237,9 @@ class Network(Saved):
         if not -hidden <= operator.index(layer) < hidden:
             raise ValueError(f"There is no layer {layer} among {hidden} hidden layers.")
         layers = self._layers(writable=False)
-        return inference.values(layers, as_matrix(X), self.n_threads, level=layer % hidden + 1)
+        return inference.values(
+            layers, as_matrix(X, by_column=True), self.n_threads, level=layer % hidden + 1
+        )
 
     def loss_and_gradients(
         self,
@@ -382,9 +387,11 @@ class Network(Saved):
             raise ValueError(f"label_smoothing needs a cross-entropy loss, not {self.loss!r}.")
 
     def _layers(self, *, writable: bool) -> Layers:
+        bfloat16 = self.precision is not None and check_precision(self.precision, self.dtype)
         return Layers(
-            self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, writable
-        )
+            self.coefs, self.intercepts, self.slopes, self.activation, self.dtype, writable,
+            bfloat16,
+        )  # fmt: skip
 
     def _arrays(self) -> list[Array]:
         """All weight arrays, in the order of flat gradients and moments."""

@@ -70,6 +70,7 @@ RULES = {
     "activation": one_of(*ACTIVATIONS),
     "loss": one_of(*LOSSES),
     "dtype": FLOAT_TYPE,
+    "precision": one_of(None, "bfloat16"),
     "init": either(one_of("glorot", "he"), CALLABLE),
     "n_threads": either(one_of(None), COUNT),
     "quantile": either(QUANTILE, Rule(are_quantiles, "a list of distinct ones")),
@@ -78,6 +79,14 @@ RULES = {
     **dict.fromkeys(("dropout", "label_smoothing", "beta_1", "beta_2"), FRACTION),
     **dict.fromkeys(("epsilon", "huber_delta"), POSITIVE),
 }
+
+
+def check_precision(precision: object, dtype: Any) -> bool:
+    """Return True for a precision that is set and suits the dtype, and otherwise raise."""
+    RULES["precision"].check("precision", precision)
+    if np.dtype(dtype) != np.float32:
+        raise ParameterError(f"precision={precision!r} needs dtype float32, not {np.dtype(dtype)}.")
+    return True
 
 
 def checker(

@@ -12,7 +12,8 @@ def from_version_1(state: State) -> State:
     if attributes.keys() >= {"classes_", "out_activation_", "n_outputs_"}:
         is_logistic = attributes["out_activation_"] == "logistic"
         attributes["multilabel_"] = is_logistic and attributes["n_outputs_"] > 1
-    return state | {"attributes": attributes, "training": training}
+    parameters = state["parameters"] | {"precision": None}
+    return state | {"parameters": parameters, "attributes": attributes, "training": training}
 
 
 def popped(attributes: dict[str, Any], names: str) -> State:
@@ -23,7 +24,7 @@ def unversioned_network(attributes: dict[str, Any]) -> State:
     names = "activation loss dtype alpha l1_alpha dropout label_smoothing quantile huber_delta"
     return {
         "version": 2,
-        "parameters": popped(attributes, f"{names} n_threads"),
+        "parameters": popped(attributes, f"{names} n_threads") | {"precision": None},
         "attributes": popped(attributes, "coefs intercepts slopes"),
     }
 

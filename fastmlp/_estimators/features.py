@@ -1,0 +1,110 @@
+"""Reads X for an estimator. Plain input takes a short path, and the rest scikit-learn's checks."""
+
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import get_pandas, get_polars
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from fastmlp._network.arrays import (
+    READABLE_DTYPES,
+    as_matrix,
+    has_mask,
+    is_by_column,
+    is_readable,
+    refuse_masked,
+    refuse_nat,
+)
+from fastmlp._typing import Array, Data
+
+FEW_ROWS = 4096  # copying this many costs less than taking each column out of a DataFrame
+FEW_COLUMNS = 32  # taking this many out costs little more than asking whether that is needed
+
+
+def read_features(model: Any, X: Data, *, reset: bool = False, by_column: bool = False) -> Data:
+    """Check X's features against the model's, or with `reset` note them. The engine checks values.
+
+    Returns rows that the engine reads. With `by_column`, which only prediction can use, it may
+    instead return X's columns without a copy: a Fortran-ordered array or a tuple of arrays.
+    """
+    state = model.__dict__
+    names = state.get("feature_names_in_")
+    if names is None and is_readable(X) and X.size:
+        if reset:
+            model.n_features_in_ = X.shape[1]
+        if X.shape[1] == state.get("n_features_in_"):
+            return X
+    elif not reset and (plain := plain_values(X, names, by_column)) is not None:
+        if type(plain) is tuple:
+            if len(plain) == state.get("n_features_in_"):
+                return plain
+        elif plain.shape[1:] == (state.get("n_features_in_"),) and plain.size:
+            if is_readable(plain) or (by_column and is_by_column(plain)):
+                return plain
+            if plain.dtype.kind in "biuf":
+                return as_matrix(plain)
+    return validated(model, X, reset)
+
+
+def validated(model: Any, X: Data, reset: bool) -> Data:
+    if sparse.issparse(X) and X.dtype.kind != "c":
+        return validate_data(model, as_matrix(X), reset=reset, skip_check_array=True)
+    refuse_masked(X, "X")
+    is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+    if is_numeric and not X.dtype.isnative:
+        X = X.astype(X.dtype.newbyteorder("="), order="C")
+    X = validate_data(
+        model, X, reset=reset, accept_sparse=True, dtype=READABLE_DTYPES, ensure_all_finite=False
+    )
+    if not is_numeric and isinstance(X, np.ndarray):
+        refuse_nat(X, "X")
+    return as_matrix(X)
+
+
+def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
+    """Return X as an array or a tuple of columns, or None if its type or names are unusual."""
+    kind = type(X)
+    try:
+        if kind in (np.ndarray, list, tuple):
+            return np.asarray(X) if names is None and not has_mask(X) else None
+        if (pandas := get_pandas()) and kind is pandas.DataFrame:
+            if names is None:
+                has_the_names = type(X.columns) is pandas.RangeIndex
+            else:
+                has_the_names = X.columns.tolist() == names.tolist()
+            return pandas_values(X, by_column) if has_the_names else None
+        if (polars := get_polars()) and kind is polars.DataFrame:
+            has_the_names = names is not None and X.columns == names.tolist()
+            return polars_values(X, by_column) if has_the_names else None
+    except (TypeError, ValueError):  # scikit-learn's checks will name the cause
+        pass
+    return None
+
+
+def pandas_values(X: Data, by_column: bool) -> Data:
+    if len(X) <= FEW_ROWS or not X.shape[1]:
+        values = X.to_numpy()
+        return as_matrix(values) if values.dtype == object else values  # flags beside numbers
+    if not by_column:
+        return None
+    columns = (column.values for _, column in X.items())
+    if isinstance(first := next(columns), np.ndarray):
+        is_worth_asking = X.shape[1] > FEW_COLUMNS or not first.flags.contiguous
+        if is_worth_asking and np.may_share_memory(X.iloc[:1].to_numpy(), first):
+            return X.to_numpy()  # all columns lie in one array, so this is a view
+    elif hasattr(X, "sparse"):
+        return None
+    return as_columns([np.asarray(column) for column in (first, *columns)])
+
+
+def polars_values(X: Data, by_column: bool) -> Data:
+    if len(X) <= FEW_ROWS:
+        return X.to_numpy()
+    return as_columns([column.to_numpy() for column in X.iter_columns()]) if by_column else None
+
+
+def as_columns(columns: list[Array]) -> tuple[Array, ...] | None:
+    if not all(is_readable(column[:, None]) for column in columns):
+        return None
+    return tuple(map(np.ascontiguousarray, columns))
