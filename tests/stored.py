@@ -67,6 +67,8 @@ def estimator_results(model):
     """Returns predictions before and after a warm fit."""
     X, labels, targets = numbers()
     before = predictions(model, X[:5])
+    if hasattr(model, "quantiles_"):
+        targets = targets[:, 0]
     model.fit(X, labels if hasattr(model, "predict_proba") else targets)
     return [before, predictions(model, X[:5])]
 

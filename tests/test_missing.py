@@ -100,6 +100,7 @@ SPOILERS = {
     "durations": with_nat,
     "dates": lambda values: with_nat(values) + np.datetime64(0, "s"),
     "objects": lambda v: np.fromiter(with_nat(v).flat, object).reshape(v.shape),
+    "lists": lambda v: np.fromiter(with_nat(v).flat, object).reshape(v.shape).tolist(),
     "pandas": lambda v: (pd.Series if v.ndim == 1 else pd.DataFrame)(with_nat(v)),
     "polars": lambda v: (pl.Series if v.ndim == 1 else pl.DataFrame)(with_nat(v).astype("m8[ms]")),
     "masked": with_mask,

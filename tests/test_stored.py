@@ -11,6 +11,7 @@ from sklearn.base import clone
 import fastmlp
 
 EXPECTED = json.loads((stored.FIXTURES / "0.1.0" / "expected.json").read_text())
+EXPECTED_2 = json.loads((stored.FIXTURES / "version_2" / "expected.json").read_text())
 beside_its_scikit_learn = pytest.mark.skipif(
     not sklearn.__version__.startswith("1.9."), reason="holds objects of scikit-learn 1.9"
 )
@@ -27,6 +28,21 @@ beside_its_scikit_learn = pytest.mark.skipif(
 def test_pickled_estimators(name, tolerance):
     results = stored.estimator_results(stored.unpickle(f"0.1.0/{name}"))
     assert_allclose(results, EXPECTED[name], tolerance, tolerance)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("quantiles", 1e-9), ("precision", 1e-5)])
+def test_estimators_of_version_2(name, tolerance):
+    saved = fastmlp.load(stored.FIXTURES / "version_2" / f"{name}.npz")
+    for model in (saved, stored.unpickle(f"version_2/{name}")):
+        assert model.precision == ("bfloat16" if name == "precision" else None)
+        assert_allclose(stored.estimator_results(model), EXPECTED_2[name], tolerance, tolerance)
+
+
+def test_a_network_of_version_2():
+    saved = fastmlp.load(stored.FIXTURES / "version_2" / "network.npz")
+    for network in (saved, stored.unpickle("version_2/network")[0]):
+        results = stored.network_results(network, *stored.unpickle("version_2/network")[1:])
+        assert_allclose(results, EXPECTED_2["network"], 1e-9, 1e-9)
 
 
 def test_a_saved_regressor():

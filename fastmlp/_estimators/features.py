@@ -1,5 +1,6 @@
 """Reads X for an estimator. Plain input takes a short path, and the rest scikit-learn's checks."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fastmlp._network.arrays import (
+    NAT_AS_NUMBER,
     READABLE_DTYPES,
     as_matrix,
     has_mask,
@@ -66,6 +68,10 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
     """Return X as an array or a tuple of columns, or None if its type or names are unusual."""
     kind = type(X)
     try:
+        if kind is list and len(X) > 8 and names is None and set(map(type, X)) == {list}:
+            (width,) = set(map(len, X))  # knowing the shape saves NumPy a pass over the cells
+            cells = np.fromiter(chain.from_iterable(X), np.float64, len(X) * width)
+            return None if NAT_AS_NUMBER in cells else cells.reshape(len(X), width)
         if kind in (np.ndarray, list, tuple):
             return np.asarray(X) if names is None and not has_mask(X) else None
         if (pandas := get_pandas()) and kind is pandas.DataFrame:
