@@ -109,7 +109,8 @@ cdef class Lbfgs:
                 self.by_change[j][i] = PairValues(table[j, i, 0], table[j, i, 1])
         self.lent = pairs
         self.bind_pairs()
-        self.by_gradient = self.vectors.apply(PROJECT).by_gradient
+        cdef Sums sums = self.vectors.apply(PROJECT)
+        self.by_gradient = sums.by_gradient
         return is_close(self.by_gradient[pairs - 1].step, memory["slope"])
 
     cdef void forget(self) noexcept:
