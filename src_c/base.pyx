@@ -1,7 +1,7 @@
 """Finds the zeros that centring has hidden.
 
 Where most of a column holds one value, X = base + rest, with one row `base` and a sparse rest. The
-first layer then multiplies the rest, skipping its zeros, and the base once for each task.
+first layer then multiplies the rest, skipping its zeros, and adds the base's product to its bias.
 """
 
 cimport numpy as cnp

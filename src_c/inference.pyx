@@ -15,7 +15,7 @@ from fastmlp._engine.kernels cimport (
     FM_EXP, FM_IDENTITY, FM_PRELU, activation_code, fm_activate, fm_block, fm_kernels, fm_tuning,
 )
 from fastmlp._engine.layers cimport Layers, Net, assign_engines, width_at
-from fastmlp._engine.passes cimport Pass, Task, all_units, block_of, forward, load_rows
+from fastmlp._engine.passes cimport Pass, Task, add_base, all_units, block_of, forward, load_rows
 from fastmlp._engine.rows cimport NON_FINITE_OUTPUT, Matrix, Rows, raise_fault, row_numbers
 from fastmlp._engine.team cimport Team, form_team, most_threads, record_step, remember
 from fastmlp._engine.workspace cimport (
@@ -131,10 +131,11 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         Py_ssize_t chunks, threads
         Needs needs
     form_team(&job.team, n_threads, ns, ns)
-    # A chunk's values should stay in L2, but each chunk reads all the weights.
+    # A chunk's values should stay in L2, unless the weights that each chunk reads are larger.
+    cdef Py_ssize_t chunk_bytes = max(tuning.l2_bytes, net.parameters * net.itemsize)
     job.chunk_rows = min(
         job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
-        max(tuning.task_rows // 2, rows_that_fit(net, matrix, tuning.l2_bytes)),
+        max(tuning.task_rows // 2, rows_that_fit(net, matrix, chunk_bytes)),
     )
     cdef bint uses_blas = assign_engines(&layers.net, job.chunk_rows)
     base = find_base(net, matrix, job.chunk_rows)
@@ -149,6 +150,13 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
     needs.batches, needs.rows, needs.later_rows = needs.threads, job.chunk_rows, job.chunk_rows
     workspace.allocate(net, matrix, needs)
     job.batches, job.scratch = workspace.batches, workspace.scratch
+    if base is not None:
+        saved_mode, job.p.base_bias = enter(), job.scratch.row
+        add_base(
+            &job.p, job.scratch, all_units(job.batches.levels), all_units(job.batches.levels + 1),
+            job.scratch.row,
+        )
+        leave(saved_mode)
     ns *= <double>job.chunk_rows / job.rows
     if not uses_blas:
         return run_chunks(job, workspace, ns)

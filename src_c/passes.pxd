@@ -10,6 +10,7 @@ cdef struct Pass:
     const Net* net
     const Matrix* matrix
     const char* base  # a padded row that level 0 leaves out (see base.pyx), or NULL
+    const char* base_bias  # intercept + base @ coef, if the weights will not change; else NULL
     const Py_ssize_t* order  # the row at each position; NULL for rows in order
     const int32_t* labels  # (rows,) for softmax
     fm_source targets  # (rows, outputs) for the other losses
@@ -32,6 +33,8 @@ cdef struct Units:
     Py_ssize_t left, count
 
 cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil
+cdef void add_base(const Pass* p, Scratch* scratch, Units inputs, Units units,
+                   char* out) noexcept nogil
 cdef void forward_slab(
     const Pass* p, Task task, Py_ssize_t layer, Py_ssize_t slab, Units units) noexcept nogil
 cdef void forward(const Pass* p, Task task, Py_ssize_t layer, Units units) noexcept nogil

@@ -48,12 +48,12 @@ cdef bint load_rows(const Pass* p, Task task, Units units) noexcept nogil:
     ) or fail(task, NON_FINITE_INPUT)
 
 
-cdef inline fm_product product_into(fm_block out, fm_block a, Task task) noexcept nogil:
+cdef inline fm_product product_into(fm_block out, fm_block a, Scratch* scratch) noexcept nogil:
     cdef fm_product job
     memset(&job, 0, sizeof(job))
     job.m, job.n, job.c, job.ldc = out.rows, out.cols, out.data, out.ld
     job.k, job.a, job.a_row, job.a_step = a.cols, a.data, a.ld, 1
-    job.pack = task.scratch.pack
+    job.pack = scratch.pack
     return job
 
 
@@ -69,27 +69,44 @@ cdef inline fm_block slab_sums(
     return block_of(net, level, sums, task, units)
 
 
+cdef inline void use_weights(
+    fm_product* job, const Net* net, const Layer* layer, Units inputs, Units units
+) noexcept nogil:
+    """B is the coef of these inputs and units. The first inputs bring the intercept."""
+    job.b = layer.coef + (inputs.left * layer.fan_out + units.left) * net.itemsize
+    job.ldb, job.b_layout = layer.fan_out, FM_B_WEIGHTS
+    if inputs.left == 0:
+        job.bias = layer.intercept + units.left * net.itemsize
+
+
+cdef void add_base(const Pass* p, Scratch* scratch, Units inputs, Units units,
+                   char* out) noexcept nogil:
+    """out = the first layer's sums for the one row p.base, which stand in for its bias."""
+    cdef fm_block base = fm_block(<char*>p.base + inputs.left * p.net.itemsize, 1, inputs.count, 0)
+    cdef fm_product job = product_into(fm_block(out, 1, units.count, 0), base, scratch)
+    use_weights(&job, p.net, p.net.layers, inputs, units)
+    p.net.backend.kernels.sparse_product(&job)
+
+
 cdef inline void multiply_forward(
     const Pass* p, Task task, Py_ssize_t layer, Units inputs, Units units, fm_block out
 ) noexcept nogil:
-    """out = inputs @ coef for these inputs and units. The first inputs add the intercept."""
+    """out = inputs @ coef + intercept, for these inputs and units."""
     cdef:
         const Net* net = p.net
         const Layer* weights = &net.layers[layer]
         Level* below = &task.batch.levels[layer]
-        fm_product of_base
-        fm_product job = product_into(out, block_of(net, below, below.values, task, inputs), task)
+        fm_product job = product_into(
+            out, block_of(net, below, below.values, task, inputs), task.scratch
+        )
+    use_weights(&job, net, weights, inputs, units)
     if layer == 0 and p.matrix.sparse:
         job.a, job.indices = task.batch.by_row.values, task.batch.by_row.indices
         job.starts = task.batch.by_row.starts + task.top
-    job.b = weights.coef + (inputs.left * weights.fan_out + units.left) * net.itemsize
-    job.ldb, job.b_layout = weights.fan_out, FM_B_WEIGHTS
-    if inputs.left == 0:
-        job.bias = weights.intercept + units.left * net.itemsize
-    if layer == 0 and p.base != NULL:  # X = base + rest, and base's product joins the bias
-        of_base = job
-        of_base.m, of_base.a, of_base.c = 1, p.base + inputs.left * net.itemsize, task.scratch.row
-        net.backend.kernels.sparse_product(&of_base)
+    elif layer == 0 and p.base_bias != NULL:
+        job.bias = p.base_bias + units.left * net.itemsize
+    elif layer == 0 and p.base != NULL:
+        add_base(p, task.scratch, inputs, units, task.scratch.row)
         job.bias = task.scratch.row
     if fuses_relu(p) and not weights.slab and layer < net.depth - 1:
         job.rectifier = out.data
@@ -183,7 +200,7 @@ cdef void backward(const Pass* p, Task task, Py_ssize_t layer, Units units) noex
         Level* above = level + 1
         fm_block deltas = block_of(net, level, level.deltas, task, units)
         fm_product job = product_into(
-            deltas, block_of(net, above, above.deltas, task, all_units(above)), task
+            deltas, block_of(net, above, above.deltas, task, all_units(above)), task.scratch
         )
     job.b = weights.coef + units.left * weights.fan_out * net.itemsize
     if weights.fan_out == 1:  # one column is its own transpose

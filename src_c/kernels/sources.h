@@ -26,6 +26,13 @@ INLINE vec_bits convert(const fm_source_type type, const void *restrict from, pt
         }
         return poison;
     }
+#ifdef HAS_MASKED_ACCESS
+    if (type == BY_DTYPE(FM_FLOAT32, FM_FLOAT64)) {
+        const vec x = load_masked(from, count);
+        store_masked(to, count, x);
+        return to_bits(x - x);
+    }
+#endif
     switch (type) {
 #define CASE(name, source, expression) \
     case name: \

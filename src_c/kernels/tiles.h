@@ -42,33 +42,36 @@ INLINE void store_row(const int vectors, const panel *p, ptrdiff_t i, const vec 
     }
 }
 
+INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrdiff_t top) {
+    vec sums[MAX_TILE_ROWS][TILE_VECTORS];
+    const real *a[MAX_TILE_ROWS];
+    /* Rows past the end repeat the last one, so that two heights serve all. */
+    UNROLL for (int r = 0; r < height; r++) {
+        const ptrdiff_t i = MIN(top + r, p->m - 1);
+        a[r] = p->a + i * p->a_row;
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums[r][v] = load(p->start + i * p->ld_start + v * LANES);
+    }
+    ptrdiff_t at = 0;
+    for (const real *b = p->b, *end = b + p->k * p->ldb; b != end; b += p->ldb, at += p->a_step) {
+        vec row[TILE_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
+        UNROLL for (int r = 0; r < height; r++) {
+            const vec x = splat(a[r][at]);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[r][v] = multiply_add(x, row[v], sums[r][v]);
+            if (height * vectors == TILE_SUMS)
+                UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
+        }
+    }
+    UNROLL for (int r = 0; r < height; r++) store_row(vectors, p, MIN(top + r, p->m - 1), sums[r]);
+}
+
 INLINE void dense_tiles_of(const int vectors, const panel p) {
     const int height = MIN(MAX_TILE_ROWS, TILE_SUMS / vectors);
-    for (ptrdiff_t top = 0; top < p.m; top += height) {
-        vec sums[MAX_TILE_ROWS][TILE_VECTORS];
-        const real *a[MAX_TILE_ROWS];
-        /* Rows past the end repeat the last one, which needs no second tile shape. */
-        UNROLL for (int r = 0; r < height; r++) {
-            const ptrdiff_t i = MIN(top + r, p.m - 1);
-            a[r] = p.a + i * p.a_row;
-            UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = load(p.start + i * p.ld_start + v * LANES);
-        }
-        ptrdiff_t at = 0;
-        for (const real *b = p.b, *end = b + p.k * p.ldb; b != end; b += p.ldb, at += p.a_step) {
-            vec row[TILE_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
-            UNROLL for (int r = 0; r < height; r++) {
-                const vec x = splat(a[r][at]);
-                UNROLL for (int v = 0; v < vectors; v++)
-                    sums[r][v] = multiply_add(x, row[v], sums[r][v]);
-                if (height * vectors == TILE_SUMS)
-                    UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
-            }
-        }
-        UNROLL for (int r = 0; r < height; r++)
-            store_row(vectors, &p, MIN(top + r, p.m - 1), sums[r]);
-    }
+    ptrdiff_t top = 0;
+    for (; p.m - top > height / 2; top += height) dense_tile(height, vectors, &p, top);
+    if (top < p.m) dense_tile(height / 2, vectors, &p, top);
 }
 
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {

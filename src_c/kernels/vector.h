@@ -56,12 +56,17 @@ INLINE ptrdiff_t vectors_in(ptrdiff_t count) { return (count + LANES - 1) / LANE
 CONVERTING_LOAD(load_floats, float)
 CONVERTING_LOAD(load_doubles, double)
 
-/* The first `count` reals, at most LANES; the other lanes are zero. */
-INLINE vec load_some(const real *from, ptrdiff_t count) {
-    if (count >= LANES) return load(from);
+#ifndef HAS_MASKED_ACCESS
+INLINE vec load_masked(const real *from, ptrdiff_t count) {
     real lanes[LANES] = {0};
     memcpy(lanes, from, (size_t)count * sizeof(real));
     return load(lanes);
+}
+#endif
+
+/* The first `count` reals, at most LANES; the other lanes are zero. */
+INLINE vec load_some(const real *from, ptrdiff_t count) {
+    return count >= LANES ? load(from) : load_masked(from, count);
 }
 
 /* Butterflies: one step for each bit of the lane number. */

@@ -10,6 +10,14 @@ INLINE uint64_t nonzero_lanes(vec x) {
     return BY_DTYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(x, (vec){0}, _CMP_NEQ_UQ);
 }
 
+#define HAS_MASKED_ACCESS /* the first `count` < LANES reals; a load zeroes the other lanes */
+INLINE vec load_masked(const real *from, ptrdiff_t count) {
+    return X86(maskz_loadu)((1u << count) - 1, from);
+}
+INLINE void store_masked(real *to, ptrdiff_t count, vec x) {
+    X86(mask_storeu)(to, (1u << count) - 1, x);
+}
+
 #define HAS_ESTIMATES /* good to 2^-14, where a division or root takes tens of cycles */
 INLINE vec estimate_inverse(vec x) { return X86(rcp14)(x); }
 INLINE vec estimate_inverse_root(vec x) { return X86(rsqrt14)(x); }
