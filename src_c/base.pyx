@@ -21,7 +21,7 @@ cdef enum:
     RUN_ROWS = 16  # the sample is a few runs of neighbouring rows, which suits columns too
     MAX_RUNS = 4
 
-cdef double MIN_REPEAT_SHARE = 0.2
+cdef double MIN_REPEAT_SHARE = 0.05
 
 
 cdef object find_base(const Net* net, const Matrix* matrix, Py_ssize_t chunk_rows):

@@ -112,7 +112,8 @@ static double repeat_share(fm_block block) {
     for (ptrdiff_t i = 1; i < block.rows; i++)
         for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
             const vec x = load(row_of(block, i) + j), above = load(row_of(block, i - 1) + j);
-            count += only_if((x == above) & (x != splat(0)) & lanes_below(block.cols - j), splat(1));
+            const mask repeats = (x == above) & (x != splat(0)) & lanes_below(block.cols - j);
+            count += only_if(repeats, splat(1));
         }
     return sum_lanes(count) / (double)((block.rows - 1) * block.cols);
 }
@@ -121,11 +122,13 @@ static double repeat_share(fm_block block) {
 /* Subtracting a larger value could cost the other rows their precision. A standardised column's
  * commonest value is far smaller. */
 #define MAX_BASE 4
+#define MIN_GAIN 0.06
 
 /* Sets base (cols,), padded, to each column's commonest value, or to zero where that gains little.
- * Returns the share of the block's values that differ from it. It has at least CANDIDATES rows. */
+ * Returns the share of the block's values that differ from it, or 1 if about as few differ from
+ * zero. The block has at least CANDIDATES rows. */
 static double find_base(fm_block block, void *base) {
-    vec equal = splat(0);
+    vec equal = splat(0), zeros = splat(0);
     for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
         vec best = splat(0), most = splat(0);
         for (ptrdiff_t c = -1; c < CANDIDATES; c++) {
@@ -133,11 +136,14 @@ static double find_base(fm_block block, void *base) {
             vec count = splat(0);
             for (ptrdiff_t i = 0; i < block.rows; i++)
                 count += only_if(load(row_of(block, i) + j) == x, splat(1));
-            const mask wins = (count > most) & (count > splat(2)) & (absolute(x) <= splat(MAX_BASE));
+            if (c < 0) zeros += only_if(lanes_below(block.cols - j), count);
+            const mask wins =
+                (count > most) & (count > splat(2)) & (absolute(x) <= splat(MAX_BASE));
             best = choose(wins, x, best), most = choose(wins, count, most);
         }
         store((real *)base + j, only_if(lanes_below(block.cols - j), best));
         equal += only_if(lanes_below(block.cols - j), most);
     }
-    return 1 - sum_lanes(equal) / (double)(block.rows * block.cols);
+    const double size = (double)(block.rows * block.cols);
+    return sum_lanes(equal - zeros) < MIN_GAIN * size ? 1 : 1 - sum_lanes(equal) / size;
 }
