@@ -40,9 +40,13 @@ static void unpad(fm_block block, void *destination) {
 
 /* Sets every row to `row`, (cols,) and unpadded, or to zero if that is null. */
 static void fill(fm_block block, const void *row) {
-    for (ptrdiff_t j = 0; j < block.cols; j += LANES) {
-        const vec x = row ? load_some((const real *)row + j, block.cols - j) : splat(0);
-        for (ptrdiff_t i = 0; i < block.rows; i++) store(row_of(block, i) + j, x);
+    const real *const from = row;
+    const ptrdiff_t whole = block.cols / LANES * LANES;
+    const vec rest = from ? load_some(from + whole, block.cols - whole) : splat(0);
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        real *const to = row_of(block, i);
+        for (ptrdiff_t j = 0; j < whole; j += LANES) store(to + j, from ? load(from + j) : rest);
+        if (whole < block.cols) store(to + whole, rest);
     }
 }
 

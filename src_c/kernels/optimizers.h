@@ -5,7 +5,7 @@
 #include "tiles.h"
 
 /* Vectors that load before any stores, and share one test for divergence. */
-#define GROUP 4
+#define GROUP (LANES > 1 ? 4 : 8)
 
 /* Each rule first multiplies the gradient by a `lead`: -rate, or 1 - beta_1 in Adam. `scale` and
  * `l2` include it, and `fresh_2` divides its square out again. */

@@ -16,7 +16,7 @@ INLINE real from_half(uint16_t half) {
 INLINE vec_bits convert(const fm_source_type type, const void *restrict from, ptrdiff_t count,
                         real *restrict to) {
     vec_bits poison = splat_bits(0);
-    if (type <= FM_FLOAT64 && count >= LANES) {
+    if (LANES > 1 && type <= FM_FLOAT64 && count >= LANES) {
         for (ptrdiff_t next = 0; next < count; next += LANES) {
             const ptrdiff_t j = MIN(next, count - LANES);
             const vec x = type == FM_FLOAT32 ? load_floats((const float *)from + j)
