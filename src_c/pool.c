@@ -22,7 +22,8 @@
  * the number of the job, and how many of the seat's tasks are gone from the front and the back.
  * Claiming a task is then one compare-and-swap, and claims on an earlier job count as none. */
 #define MAX_TASKS 0x7FFF
-#define WORD(number, high, low) ((uint64_t)(number) << 30 | (uint64_t)(high) << 15 | (uint64_t)(low))
+#define WORD(number, high, low) \
+    ((uint64_t)(number) << 30 | (uint64_t)(high) << 15 | (uint64_t)(low))
 #define NUMBER(word) ((word) >> 30)
 #define HIGH(word) ((int)((word) >> 15 & MAX_TASKS))
 #define LOW(word) ((int)((word) & MAX_TASKS))

@@ -178,6 +178,18 @@ cdef void run_blocks(void* context, Py_ssize_t index, int thread) noexcept nogil
         sums.data = <char*>sums.data + sums.rows * sums.ld * net.itemsize
 
 
+cdef double largest_sum(const Work* work) noexcept nogil:
+    """A bound on the gradients that the update is about to sum."""
+    cdef Py_ssize_t i, shard
+    cdef double total = 0
+    if not work.by_shards:
+        return gradient_bound(work.p.net, work.batches, work.rows)
+    for shard in range(work.shards):
+        for i in range(work.array_count):
+            total += work.p.net.backend.kernels.peak(stored(work, &work.arrays[i], shard))
+    return total
+
+
 cdef class Stepper:
     """Set `work.p`'s loss and dropout, `prepare` once, then `step` between `start` and `stop`."""
 
@@ -327,9 +339,7 @@ cdef class Stepper:
                     work.step.update.scale = 1 / totals.weight
                 work.step.update.l2 = self.alpha / totals.weight
                 work.step.update.l1 = self.l1_alpha / totals.weight
-                if self.only_if_safe and not is_safe(
-                    work.p.net, &work.step, gradient_bound(work.p.net, work.batches, rows)
-                ):
+                if self.only_if_safe and not is_safe(work.p.net, &work.step, largest_sum(work)):
                     return DECLINED
             self.run_phase(plan, &plan.phases[plan.phase_count - 1])
         return UPDATED if work.with_backward else SKIPPED

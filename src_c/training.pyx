@@ -260,7 +260,7 @@ cdef class Trainer(Session):
         So a NaN means that nothing has changed, and so does None, which declines the step.
         """
         cdef Py_ssize_t rows = self.rows.matrix.rows if order is None else len(order)
-        if self.split.shards > 1 or rows > self.split.chunk_rows:
+        if rows > (self.split.batch_rows if self.split.shards > 1 else self.split.chunk_rows):
             return None
         return self.train(optimizer, order, seed, 0, 0, True)
 

@@ -46,17 +46,18 @@ def test_signals_are_handled_inside_one_gradient(sizes, method):
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("name", ["SGD", "Adam"])
 @pytest.mark.parametrize("huge", ["input", "target", "dead weight", "rate", "sample weight"])
-def test_a_safe_step_is_whole_or_nothing(huge, name, layout, dtype):
-    sizes, outcomes = [300, 130, 2], set()
-    for size in np.geomspace(1, float(np.finfo(dtype).max) / 10, 25):
+@pytest.mark.parametrize(("units", "rows"), [(130, 8), (3, 40)], ids=["slabs", "shards"])
+def test_a_safe_step_is_whole_or_nothing(units, rows, huge, name, layout, dtype):
+    sizes, outcomes = [300, units, 2], set()
+    for size in np.geomspace(1, float(np.finfo(dtype).max) / 10, 12):
         network = fastmlp.Network(sizes, dtype=dtype, alpha=0.1, random_state=0)
         optimizer = getattr(fastmlp, name)(0.001 * (size if huge == "rate" else 1))
-        (X, y), weights = make_data(8, sizes), np.ones(8)
+        (X, y), weights = make_data(rows, sizes), np.ones(rows)
         y = y.astype(dtype)
+        X[:, 299] = 1
         X[7, 299] = size if huge == "input" else 1
         y[7, 1] = size if huge == "target" else 1
-        network.coefs[0][299, 129] = -size if huge == "dead weight" else 0
-        X[:7, 299] = 1
+        network.coefs[0][299, -1] = -size if huge == "dead weight" else 0
         weights *= size if huge == "sample weight" else 1
         before, twin, other = map(deepcopy, (network, network, optimizer))
         loss = trainer_of(network, layout(X), y, weights).safe_step(optimizer)

@@ -21,7 +21,8 @@ from .bfloat16 import bfloat16
 from .contention import contention
 from .features import features, recipe
 from .harness import Options
-from .inputs import inputs
+from .inputs import frames, inputs
+from .lbfgs import lbfgs
 from .memory import memory
 from .report import AGREES, REQUIRED
 from .runners import PEERS
@@ -34,7 +35,7 @@ from .training import avx2, paths, training
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(training, sweep, inputs, prediction, streaming, avx2),
+        *(training, sweep, lbfgs, inputs, frames, prediction, streaming, avx2),
         *(memory, contention, features, paths, recipe, scaling, bfloat16, standardised),
     )
 }

@@ -56,7 +56,7 @@ typedef struct {
     const void *bias;
     int accumulate;
     const void *rectifier;   /* if given, C is zeroed where this is not positive: see `rectify` */
-    void *pack;              /* FM_PACK_BYTES of aligned scratch, and for bfloat16 FM_ROUNDED_A_BYTES */
+    void *pack;              /* FM_PACK_BYTES, aligned; for bfloat16 FM_ROUNDED_A_BYTES more */
 } fm_product;
 
 /* Element (i, p) is data[i * row + p * step]. */
@@ -117,7 +117,7 @@ typedef struct {
 typedef struct {
     double blas_gain;                /* how many times faster BLAS is than the dense tiles */
     ptrdiff_t blas_rows, blas_units; /* from which BLAS takes a layer even without such a gain */
-    double fma_ns;           /* a rough time for one vector's multiply-add, to judge a task's size */
+    double fma_ns;           /* roughly one vector's multiply-add, to judge a task's size */
     double fma_latency;      /* in cycles, which narrow one-row tiles wait for */
     double dense_cycles, sparse_cycles; /* for one vector's multiply-add in each kind of tile */
     ptrdiff_t fused_vectors; /* in a row of weights, for the update to sum short gradients itself */
