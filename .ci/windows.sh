@@ -42,9 +42,8 @@ build_windows_wheel() {
 }
 
 # Wine's own C runtime lacks a function that NumPy needs, and its console needs a terminal.
-# joblib's worker processes never answer under Wine 8, with or without fastmlp.
 windows_python() {
-    WINEPREFIX=$cache/wine WINEDEBUG=-all WINEPATH="$winpy;$winpy/Library/bin" \
-        WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b" JOBLIB_MULTIPROCESSING=0 \
-        PYTHONPATH=$scratch/site wine "$winpy/python.exe" "$@" < /dev/null 2>&1 | cat
+    WINEPREFIX=$cache/wine WINEDEBUG=-all WINEPATH="Z:$winpy;Z:$winpy/Library/bin" \
+        WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b" \
+        PYTHONPATH=Z:$scratch/site wine "$winpy/python.exe" "$@" < /dev/null 2>&1 | cat
 }
