@@ -1,14 +1,16 @@
 """How a step is divided, and that threads really share it."""
 
+import operator
 import time
 
 import numpy as np
 import pytest
-from oracle import make_data
+from oracle import make_data, weights_of
 from scipy import sparse
 from test_splits import SPLITS
 
 import fastmlp
+from fastmlp._engine import inference, tracing
 from fastmlp._engine.fastmlp_threads import worker_tasks
 from fastmlp._engine.layers import Layers
 from fastmlp._engine.rows import Rows
@@ -132,3 +134,47 @@ def test_workers_run_tasks(call):
     assert tasks_by_workers(1) == 0
     # On a busy machine the caller rightly does all the work for a while.
     assert any(tasks_by_workers(2) or time.sleep(0.05) for _ in range(200))
+
+
+def random_step(seed):
+    """Returns a function of the thread count, which takes some steps on the largest team."""
+    rng = np.random.default_rng(seed)
+    *sizes, batch_size = np.exp(rng.uniform(0, 6.6, rng.integers(3, 7))).astype(int).tolist()
+    sizes = [size if rng.random() < 0.6 else int(rng.integers(130, 600)) for size in sizes]
+    settings = {
+        "dtype": rng.choice(["float32", "float64"]),
+        "activation": rng.choice(["relu", "relu", "tanh", "prelu"]),
+        "dropout": rng.choice([0, 0, 0.2]),
+        "l1_alpha": rng.choice([0, 0, 0.1]),
+    }
+    rows = int(batch_size * rng.uniform(1, 2.5))
+    X, y = make_data(rows, sizes, density=rng.choice([0.1, 0.5, 1]))
+    X = [X, X, X - 0.5, sparse.csr_array(X)][rng.integers(4)]
+    name, bfloat16 = rng.choice(["SGD", "Adam"]), rng.random() < 0.3
+
+    def step(n_threads, through=tracing.trace):
+        network = fastmlp.Network(sizes, alpha=1, random_state=0, **settings)
+        arrays = network.coefs, network.intercepts, network.slopes
+        layers = Layers(*arrays, network.activation, network.dtype, True, bfloat16)
+        results = []
+
+        def call():
+            bound = layers, KINDS, Rows(X), y, None, network, batch_size, 1e9, n_threads
+            with Trainer(*bound) as trainer:
+                results.append(trainer.epoch(getattr(fastmlp, name)(1e-4), None, 1))
+                results.extend([trainer.loss(), inference.values(layers, X, n_threads)])
+
+        through(call)
+        return [*results, *weights_of(network)]
+
+    return step
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_same_bits_from_1_to_64_threads(seed):
+    step = random_step(seed)
+    with fastmlp.config_context(isa=["avx512", "avx512", "avx2", "baseline"][seed % 4]):
+        expected = step(1)
+        for n_threads in (2, 3, 8, 21, 64):
+            np.testing.assert_equal(step(n_threads), expected)
+        np.testing.assert_equal(step(64, through=operator.call), expected)
