@@ -55,6 +55,7 @@ BAD_DATA = [
     ((X, labels[1:]), "rows"),
     ((X, with_last(labels, np.nan)), "NaN|nan"),
     ((X, np.array([*labels[1:], None])), "missing|None|NaN"),
+    ((with_last(X, np.nan), labels, np.zeros(60)), "NaN"),
     ((X, labels, np.ones(5)), "sample_weight"),
     ((X, labels, with_last(labels, np.inf)), "sample_weight"),
     ((malformed("csr", "indices", -1, 4), labels), "malformed"),

@@ -117,6 +117,8 @@ class BaseMLP(Model):
         matrix, y = read_pair(self, given, reset=fit.fresh)
         self._adapt(fit, matrix.dtype, y, classes)
         data, held = LocalDataset.of(self, given, matrix, y), None
+        if given[2] is not None and not data.has_weight():  # training will not visit these rows
+            data.rows.check(self._dtype)
         if validation:
             held = LocalDataset.of(self, validation, *read_pair(self, validation))
             held.rows.check(self._dtype)

@@ -77,9 +77,7 @@ class Fit:
             )
         if "_progress" not in state:  # the weights came from elsewhere
             state.update(vars(History()) | state, _progress=Progress(*stream_of(model)))
-        elif model.random_state != model._progress.seed and isinstance(
-            model.random_state, Integral
-        ):
+        elif (seed := model.random_state) != model._progress.seed and isinstance(seed, Integral):
             reseed(model)
         if type(model.coefs_) is not list or type(model.intercepts_) is not list:
             model.coefs_, model.intercepts_ = list(model.coefs_), list(model.intercepts_)
@@ -152,6 +150,7 @@ class Fit:
             if not self.model.dropout:  # nothing is drawn before the step has succeeded
                 return
         else:
+            self.network._layers(writable=True)
             self.back_up()
         self.rollback.keep_stream(self.progress.random)
 

@@ -319,8 +319,11 @@ class Network(Saved):
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
         flat = as_finite(np.concatenate(arrays, axis=None), self.dtype, "A gradient")
         rollback = Rollback()
-        self._back_up(rollback, optimizer)
-        if not apply_gradient(layers, KINDS, optimizer, flat):
+        rollback.keep_attributes(optimizer)
+        if (is_finite := apply_gradient(layers, KINDS, optimizer, flat, only_if_safe=True)) is None:
+            self._back_up(rollback, optimizer)
+            is_finite = apply_gradient(layers, KINDS, optimizer, flat)
+        if not is_finite:
             rollback.undo()
             raise DivergenceError
 
@@ -407,12 +410,9 @@ class Network(Saved):
         return groups
 
     def _back_up(self, rollback: Rollback, optimizer: Optimizer | None) -> None:
-        """Copy all that a step changes."""
-        self._layers(writable=True)  # puts arrays that the engine can write into the lists
-        rollback.keep_values(self._arrays())
-        if optimizer is not None:
-            rollback.keep_attributes(optimizer)
-            rollback.keep_values(optimizer.moments)
+        """Copy the arrays that a step changes, once `_layers` has made the weights writable."""
+        moments = () if optimizer is None else optimizer.moments
+        rollback.keep_values([*chain(*read_parameters(self), moments)])
 
     def _bind(
         self,

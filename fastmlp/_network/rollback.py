@@ -1,7 +1,6 @@
 """Makes a call all or nothing."""
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,8 @@ class Rollback:
     def keep_length(self, items: list[Any]) -> None:
         self.entries.append((operator.delitem, items, slice(len(items), None)))
 
-    def keep_values(self, arrays: Iterable[Array]) -> None:
-        """Copy arrays. Training replaces those that are read-only, so they need no copy."""
-        self.entries += [(np.copyto, kept, kept.copy()) for kept in arrays if kept.flags.writeable]
+    def keep_values(self, arrays: list[Array]) -> None:
+        self.entries.append((refill, arrays, [array.tobytes() for array in arrays]))
 
     def keep_stream(self, random: np.random.RandomState) -> None:
         self.entries.append((random.set_state, random.get_state(legacy=False)))
@@ -38,3 +36,9 @@ def rebind(owner: object, attributes: dict[str, Any]) -> None:
     for name in owner.__dict__.keys() - attributes.keys():
         delattr(owner, name)
     owner.__dict__.update(attributes)
+
+
+def refill(arrays: list[Array], contents: list[bytes]) -> None:
+    for array, content in zip(arrays, contents, strict=True):
+        if array.flags.writeable:  # training replaces the others, and so has not changed them
+            array[...] = np.frombuffer(content, array.dtype).reshape(array.shape)
