@@ -13,7 +13,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    Binarizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    PowerTransformer,
+    StandardScaler,
+)
 from tasks import TARGETS, X, estimator, fitted, outputs
 
 import fastmlp
@@ -151,6 +159,19 @@ def test_an_output_set_by_hand(task, function):
     model = fitted(task)
     model.out_activation_ = function
     assert_reproduced(model, X, 1e-12)
+
+
+@pytest.mark.parametrize("step", [SimpleImputer(), PolynomialFeatures(), PowerTransformer()])
+def test_steps_that_onnx_has_only_for_float32(step):
+    model = make_pipeline(step, estimator("binary")).fit(X, TARGETS["binary"])
+    assert_reproduced(model, X, 1e-5)
+
+
+def test_a_step_that_skl2onnx_mistranslates_is_refused():
+    counts = np.abs(X).round()  # its Binarizer counts a value at the threshold as above it
+    model = make_pipeline(Binarizer(), estimator("binary")).fit(counts, TARGETS["binary"])
+    with pytest.raises(ValueError, match="differ from the pipeline"):
+        fastmlp.to_onnx(model, counts)
 
 
 def test_a_list_of_quantiles(dtype):

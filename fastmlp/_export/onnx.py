@@ -1,21 +1,14 @@
 """Exports a Network, an estimator, or a pipeline that ends in one."""
 
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
-from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
-from fastmlp._estimators.base import BaseMLP
-from fastmlp._estimators.datasets import take_rows
+from fastmlp._export.onnx_inputs import feed_of, first_rows, signatures
 from fastmlp._network import Network
-from fastmlp._network.arrays import as_matrix
 from fastmlp._network.network import OUTPUT_FOR_LOSS
-from fastmlp._typing import Array, Data, FloatType
+from fastmlp._typing import Data
 from fastmlp.tabular import TabularClassifier, TabularRegressor
 
 
@@ -33,7 +26,8 @@ def to_onnx(
     model : MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor, Network or Pipeline
         A pipeline must end in one of the two MLPs, and skl2onnx must know its other steps.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        At least one row of input. A DataFrame gives the graph one input of shape
+        At least one row of input. A pipeline's graph is checked on the first 100.
+        A DataFrame gives the graph one input of shape
         (n_samples, 1) for each column. Anything else gives one dense input, "X"; numbers other
         than float32 and float64 are declared in the model's dtype.
     target_opset : int, optional
@@ -65,58 +59,20 @@ def to_onnx(
         return ensemble_to_onnx(model, X, target_opset, coverage)
     if isinstance(model, Network):
         return network_to_onnx(model, X, target_opset)
+    from fastmlp._export.onnx_pipeline import pipeline_to_onnx
+
     return pipeline_to_onnx(model, X, target_opset)
 
 
-def first_row(X: Data) -> Data:
-    return X.tocsr()[:1].toarray() if sparse.issparse(X) else take_rows(X, slice(1))
-
-
-def as_input(row: Data, dtype: FloatType) -> Array:
-    """Return a dense row, with numbers other than float32 and float64 in `dtype`."""
-    array = np.asarray(row)
-    is_converted = array.dtype.kind in "biuf" and array.dtype not in (np.float32, np.float64)
-    return array.astype(dtype) if is_converted else array
-
-
 def network_to_onnx(network: Network, X: Data, target_opset: int | None) -> Any:
-    from fastmlp._export.onnx_graph import Graph, Signature, dtype_of, logits, outputs
+    from fastmlp._export.onnx_graph import Graph, logits, outputs
 
-    predicted, g = network.predict(first_row(X)), Graph(np.dtype(network.dtype))
-    inputs: dict[str, Signature]
-    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        inputs = {str(each.name): (dtype_of(each), [None, 1]) for each in frame.iter_columns()}
-    else:
-        row = as_input(as_matrix(first_row(X)), g.dtype)
-        inputs = {"X": (row.dtype, [None, row.shape[1]])}
+    g, rows = Graph(np.dtype(network.dtype)), first_rows(X)
+    shape = network.predict(rows).shape
+    inputs = signatures(feed_of(X, g.dtype))
     z = logits(g, network, g("Concat", *(g.cast(name, g.dtype) for name in inputs), axis=1))
     is_list = network.loss == "quantile" and np.ndim(network.quantile)
     function = OUTPUT_FOR_LOSS.get(network.loss, "identity")
     z = outputs(g, z, function, network.quantile if is_list else None)
     name = g("Identity", z, output="variable_1" if "variable" in inputs else "variable")
-    return g.model(inputs, {name: (g.dtype, [None, predicted.shape[1]])}, target_opset)
-
-
-def pipeline_to_onnx(model: Any, X: Data, target_opset: int | None) -> Any:
-    import skl2onnx
-
-    from fastmlp._export.onnx_converter import register
-    from fastmlp._export.onnx_tables import export_on_columns
-
-    final = model
-    while isinstance(final, Pipeline):
-        final = final[-1]
-    if not isinstance(final, BaseMLP):
-        raise TypeError(
-            "to_onnx takes one of fastmlp's models, or a Pipeline that ends in its MLPClassifier "
-            f"or MLPRegressor, not {type(final).__name__}."
-        )
-    model.predict(first_row(X))  # refuses an unfitted model, and columns that are not the model's
-    register(type(final))
-    options = {"own_dtype": True} | ({"zipmap": False} if is_classifier(final) else {})
-    convert = partial(
-        skl2onnx.to_onnx, model, target_opset=target_opset, options={id(final): options}
-    )
-    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        return export_on_columns(model, frame, lambda types: convert(initial_types=types))
-    return convert(as_input(first_row(X), final._weights_dtype()))
+    return g.model(inputs, {name: (g.dtype, [None, shape[1]])}, target_opset)

@@ -66,16 +66,6 @@ def declared(tensors: Mapping[str, Signature]) -> list[onnx.ValueInfoProto]:
     ]
 
 
-def dtype_of(column: Any) -> np.dtype[Any]:
-    """Return the dtype of a narwhals column's input, which is object for text."""
-    values = column.to_numpy()
-    if values.dtype.kind not in "biuf":
-        values = np.array(column.drop_nulls().to_list())
-    if values.dtype.kind not in "biufU":
-        raise TypeError(f"ONNX has no input for the column {column.name!r}, of {column.dtype}.")
-    return np.dtype(object) if values.dtype.kind == "U" else values.dtype
-
-
 # ONNX Runtime has PRelu, Elu, Selu and Gelu for float32 only, so these use simpler operators.
 def leaky(g: Graph, z: str, slope: ArrayLike) -> str:
     return g("Add", g("Relu", z), g("Mul", g("Min", z, 0), slope))
