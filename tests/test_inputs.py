@@ -185,7 +185,7 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("rows", [1, 60, 4200])
+@pytest.mark.parametrize("rows", [1, 60, 600, 4200])
 @pytest.mark.parametrize("form", FRAMES)
 def test_frames_of_any_length_are_read_and_checked(form, rows):
     values, y = np.resize(X, (rows, 4)), np.resize(labels, rows)

@@ -20,6 +20,7 @@ from fastmlp._network.arrays import (
 )
 from fastmlp._typing import Array, Data
 
+FEW_CELLS = 2048  # passing this many through objects costs less than asking for the dtypes
 FEW_ROWS = 4096  # copying this many costs less than taking each column out of a DataFrame
 FEW_COLUMNS = 32  # taking this many out costs little more than asking whether that is needed
 
@@ -89,9 +90,15 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
 
 
 def pandas_values(X: Data, by_column: bool) -> Data:
-    if len(X) <= FEW_ROWS or not X.shape[1]:
+    rows, width = X.shape
+    if rows * width <= FEW_CELLS:
         values = X.to_numpy()
         return as_matrix(values) if values.dtype == object else values  # flags beside numbers
+    if rows <= FEW_ROWS:
+        dtypes = set(X.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return None
+        return X.to_numpy(np.result_type(*dtypes))
     if not by_column:
         return None
     columns = (column.values for _, column in X.items())
