@@ -33,7 +33,7 @@ _LAZY = {
     "to_onnx": "_export.onnx",
     "unpatch_sklearn": "_export.patching",
 }
-_SUBMODULES = ("plot", "reference", "tabular")
+_SUBMODULES = ("dask", "plot", "reference", "tabular")
 
 __all__ = [
     "SGD",

@@ -14,10 +14,11 @@ import fastmlp
 
 ROOT = Path(__file__).parents[1]
 HAS_ONNX = importlib.util.find_spec("skl2onnx") is not None
+HAS_DASK = importlib.util.find_spec("distributed") is not None
 MODULES = [
     found.name
     for found in pkgutil.walk_packages(fastmlp.__path__, "fastmlp.")
-    if HAS_ONNX or "onnx" not in found.name
+    if (HAS_ONNX or "onnx" not in found.name) and (HAS_DASK or "dask" not in found.name)
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
