@@ -1,6 +1,5 @@
 """Reads X for an estimator. Plain input takes a short path, and the rest scikit-learn's checks."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ from narwhals.dependencies import get_pandas, get_polars
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from fastmlp._network import matrix_of
 from fastmlp._network.arrays import (
-    NAT_AS_NUMBER,
     READABLE_DTYPES,
     as_matrix,
     has_mask,
@@ -69,10 +68,8 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
     """Return X as an array or a tuple of columns, or None if its type or names are unusual."""
     kind = type(X)
     try:
-        if kind is list and len(X) > 8 and names is None and set(map(type, X)) == {list}:
-            (width,) = set(map(len, X))  # knowing the shape saves NumPy a pass over the cells
-            cells = np.fromiter(chain.from_iterable(X), np.float64, len(X) * width)
-            return None if NAT_AS_NUMBER in cells else cells.reshape(len(X), width)
+        if kind is list and names is None and (cells := matrix_of(X)) is not None:
+            return cells
         if kind in (np.ndarray, list, tuple):
             return np.asarray(X) if names is None and not has_mask(X) else None
         if (pandas := get_pandas()) and kind is pandas.DataFrame:
@@ -84,7 +81,7 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
         if (polars := get_polars()) and kind is polars.DataFrame:
             has_the_names = names is not None and X.columns == names.tolist()
             return polars_values(X, by_column) if has_the_names else None
-    except (TypeError, ValueError):  # scikit-learn's checks will name the cause
+    except (OverflowError, TypeError, ValueError):  # scikit-learn's checks will name the cause
         pass
     return None
 

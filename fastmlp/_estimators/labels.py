@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
+from fastmlp._network import positions_in
 from fastmlp._network.arrays import as_finite, as_present, has_mask, well_formed
 from fastmlp._typing import Array, Data
 
@@ -90,26 +91,22 @@ def find_classes(labels: Array) -> Array:
 
 def encode(labels: Array, classes: Array) -> Array:
     """Return each label's position in `classes`, as int32."""
-    if labels.dtype.kind in "OT" or classes.dtype.kind == "O":
-        positions = {label: code for code, label in enumerate(classes.tolist())}
-        try:
-            return np.fromiter(map(positions.__getitem__, labels.tolist()), np.int32, len(labels))
-        except KeyError as error:
-            unknown = error.args[0]
-    else:
-        if (span := small_span(labels)) is None:
-            codes = classes.searchsorted(labels)
-        else:
-            codes = classes.searchsorted(np.arange(span)).take(labels)
-        found = classes.take(codes, mode="clip")
-        # On a mini-batch, comparing bytes is far quicker.
-        is_small = labels.size < 1000 and found.dtype is labels.dtype
-        if (is_small and found.tobytes() == labels.tobytes()) or not (
-            wrong := found != labels
-        ).any():
-            return codes.astype(np.int32)
-        unknown = labels[wrong][0].item()
-    raise ValueError(f"y has the label {unknown!r}, which is not among the classes {classes}.")
+    kinds = labels.dtype.kind + classes.dtype.kind
+    if labels.dtype != classes.dtype and (
+        kinds in ("UU", "SS", "MM", "mm") or not kinds.strip("biuf")
+    ):
+        common = np.result_type(labels, classes)
+        if common.kind != "f" or "f" in kinds:  # floats would merge large integers
+            labels, classes = labels.astype(common, copy=False), classes.astype(common, copy=False)
+    if kinds[0] not in "OT" and (codes := positions_in(classes, labels)) is not None:
+        return codes
+    positions = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.fromiter(map(positions.__getitem__, labels.tolist()), np.int32, len(labels))
+    except KeyError as error:
+        raise ValueError(
+            f"y has the label {error.args[0]!r}, which is not among the classes {classes}."
+        ) from None
 
 
 def class_factors(class_weight: Mapping[Any, float] | str, classes: Array, totals: Array) -> Array:

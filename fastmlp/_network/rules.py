@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmlp._engine.kernels import ACTIVATIONS, LOSSES
+from fastmlp._engine.lookups import are_identical
 
 REGRESSION_LOSSES = tuple(loss for loss in LOSSES if not loss.endswith("cross_entropy"))
 
@@ -103,7 +104,7 @@ def checker(
     def check(owner: object) -> Any:
         nonlocal last
         values, (passed, conclusion) = read(owner), last
-        if any(map(operator.is_not, values, passed)):
+        if not are_identical(values, passed):
             for (name, rule), value, known in zip(chosen.items(), values, passed, strict=True):
                 if value is not known:
                     rule.check(name, value)
