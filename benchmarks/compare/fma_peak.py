@@ -1,6 +1,7 @@
 """The machine's arithmetic limit, measured with a C loop compiled on the fly."""
 
 import ctypes
+import math
 import os
 import shlex
 import subprocess
@@ -16,7 +17,9 @@ ROUNDS = 20_000_000
 
 
 def peak_gflops() -> dict[str, float]:
-    """Return the GFLOP/s of all cores together, by dtype."""
+    """Return the GFLOP/s of all cores together, by dtype. NaN on Windows, which has no ``cc``."""
+    if os.name == "nt":
+        return dict.fromkeys(["float32", "float64"], math.nan)
     cores = joblib.cpu_count()
     with TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
         library = os.path.join(folder, "fma_peak.so")
