@@ -166,7 +166,9 @@ def swap_marks(text):
         " {:+.2f} ".format,
         "USD {:,.2f}".format,
         "R$ {:,.2f}".format,
-        lambda x: f"{100 * x:.0f}%",
+        "${:.2f} USD".format,
+        "'{}".format,
+        '="{}"'.format,
         lambda x: swap_marks(f"{x:.2f}"),
         lambda x: swap_marks(f"{x:,.2f} €"),
         lambda x: swap_marks(f"{x:.9E}"),
@@ -196,6 +198,7 @@ def test_numbers_as_people_write_them(spell):
         (["1.234", "5.678", "-"], [1.234, 5.678, np.nan]),
         (["1.234 €", "5.678 €"], [1234, 5678]),
         (["$ 5.00", "$ -"], [5, 0]),
+        (["12,-", "7,50"], [12, 7.5]),
         (["1:30 PM", "00:00:10", "12:05 am", "1 days 01:00:00"], [48_600, 10, 300, 90_000]),
     ],
 )
@@ -237,6 +240,8 @@ def test_a_placeholder_is_missing(placeholder, clean):
         "%Y-%m-%d %H:%M:%S UTC",
         "%Y-%m-%dT%H:%M:%S.000Z",
         "%d-%b-%y %H:%M",
+        "%d %m %Y %H:%M",
+        "%Y年%m月%d日%H:%M",
         "%B %d, %Y at %I:%M %p",
         "%a, %d %b %Y %H:%M:%S +0000",
     ],
@@ -297,6 +302,42 @@ def test_a_unit_is_read_only_if_the_column_had_it_in_training():
             read(column(["5 lb"]), fitted_on)
 
 
+def test_thousands_that_pandas_took_for_decimals_are_named():
+    X = through_csv([swap_marks(f"{count:,}") for count in range(7, 5000, 41)], sep=";")
+    with pytest.raises(ValueError, match=r"'x'.*1\.032 may be 1032.*thousands='\.'"):
+        read(X)
+    assert_array_equal(read(X, x="number"), X)
+
+
+def test_percentages_are_shares_and_a_bare_percentage_is_named():
+    shares, written = column([0.125, 0.5]), column(["12,5 %", "50%"])
+    for X, fitted_on in (written, written), (written, shares), (shares, written):
+        assert_array_equal(read(X, fitted_on), shares)
+    for X, fitted_on in (100 * shares, written), (written, 100 * shares):
+        with pytest.raises(ValueError, match=r"'x'.*percent sign"):
+            read(X, fitted_on)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{x / 1000:.1f}k" if x > 100 else f"{x:.0f}" for x in AMOUNTS],
+        [f"ca. {x}" for x in AMOUNTS],
+        MOMENTS.strftime("%d-%b"),
+    ],
+)
+def test_quantities_that_cannot_be_read_are_never_dropped_as_rare_levels(cells):
+    with pytest.raises(ValueError, match=r"Column 'x': the cell .* is not a"):
+        learn(column(cells), weight=1.0)
+
+
+@pytest.mark.parametrize("layout", ["{0:%Y%m%d}", "{0.day}.{0.month}.{0:%y}"])
+@pytest.mark.parametrize("gap", [None, "?", "0"])
+def test_days_that_resemble_numbers_or_versions(layout, gap):
+    X = through_csv([*map(layout.format, MOMENTS), gap])
+    assert_array_equal(read(X)[:, 0], [*seconds(MOMENTS.normalize()), np.nan])
+
+
 def test_two_currencies_are_not_one_column():
     with pytest.raises(ValueError, match=r"'x'.*'€2\.50'"):
         read(column(["$1.50", "$3.00", "€2.50"]))
@@ -311,6 +352,7 @@ def test_two_currencies_are_not_one_column():
         ["1-5", "6-10", "11-15"],
         ["1.2.10", "1.3.11", "2.0.1"],
         ["+", "-", "++"],
+        [str(2**60 + number) for number in range(4)],
         [f"shop {number}" for number in range(30)],
         [f"{row}{seat}" for row in range(1, 30) for seat in "ABCD"],
     ],
@@ -327,6 +369,7 @@ def test_levels_that_resemble_numbers_or_dates(cells):
         (["02134", "10001"], [2134, 10001]),
         (["02134", "10001"], [2134.0, 10001.0]),
         (["yes", "no"], [True, False]),
+        (["Acme Inc.", "other"], ["acme inc", "Other."]),
         (["Y", "N"], ["TRUE", "false"]),
         (["yes", "no", "maybe"], [True, False, "Maybe"]),
         (["a", "None"], ["a", None]),
@@ -362,6 +405,7 @@ def test_declared_kinds():
     X = pd.DataFrame({"zip": [10, 20], "day": [20240131, 20240201], "notes": [[1], [2]]})
     reader = learn(X, zip="category", day="date", notes="ignore")
     assert reader.kinds == {"zip": "category", "day": "date", "notes": "ignore"}
+    assert reader.read(X).values[0, 1] == pd.Timestamp("2024-01-31").timestamp()
     values = reader.read([{"zip": "20", "day": "2024-01-31"}]).values
     assert_array_equal(values[0, :2], [FIRST_LEVEL + 1, pd.Timestamp("2024-01-31").timestamp()])
 

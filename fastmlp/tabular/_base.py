@@ -28,6 +28,7 @@ from fastmlp.tabular._reporting import Reporter
 from fastmlp.tabular._splits import group_codes
 from fastmlp.tabular._trials import SEED_LIMIT, Sample, Trial
 
+_LEAST_WEIGHT = 1e-12  # beside the largest, so that no batch weighs nothing in float32
 # The fitted attributes that do not follow from the ensemble.
 STORED_ATTRIBUTES = ("classes_", "feature_importances_")
 
@@ -64,7 +65,7 @@ def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
 def _sample(table: Table, y: Array, weights: Array, groups: Array | None = None) -> Sample:
     """`table` and `groups` hold only the rows of positive weight."""
     kept = weights > 0
-    return Sample(table, y[kept], weights[kept] / weights.max(), groups)
+    return Sample(table, y[kept], np.maximum(weights[kept] / weights.max(), _LEAST_WEIGHT), groups)
 
 
 def _attributes_of(ensemble: Ensemble) -> dict[str, Any]:

@@ -25,6 +25,8 @@ _NO_YEAR = datetime(4, 1, 1)  # a leap year that no text names
 _THREE_NUMBERS = re.compile(
     r"(?<![\d:./-])(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?![\d:])\.?"
 )
+_SPACED = re.compile(r"^(\d\d?) (\d\d?) ((?:19|20)\d\d)\b")
+_EAST_ASIAN = re.compile(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?")
 _MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b-%y", "%b %y")
 _QUARTER = re.compile(r"(?=.*?(\d{4}))(?:\d{4}[- ]?)?Q([1-4])(?:[- /]\d{4})?")
 _LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl")
@@ -88,6 +90,10 @@ def _timestamps(moments: Array) -> Array:
     return np.asarray((moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
+def _with_slashes(text: str) -> str:
+    return _EAST_ASIAN.sub(r"\1/\2/\3 ", _SPACED.sub(r"\1/\2/\3", text)).rstrip()
+
+
 def _with_iso_day(text: str, match: re.Match[str], order: str) -> str:
     """Rewrite the three numbers, since dateutil would swap a day and a month that do not fit."""
     fields = dict(zip(order, match.group(1, 3, 4), strict=True))
@@ -100,8 +106,11 @@ def _with_iso_day(text: str, match: re.Match[str], order: str) -> str:
 
 def _parse(text: str, order: str) -> datetime:
     with suppress(ValueError):
-        if not text[:9].isdigit() or len(text) == 14:
-            return datetime.fromisoformat(text if len(text) != 14 else f"{text[:8]}T{text[8:]}")
+        if text.isdigit() and len(text) == 14:
+            return datetime.strptime(text, "%Y%m%d%H%M%S")
+        if not text[:9].isdigit() or len(text) == 8:
+            return datetime.fromisoformat(text)
+    text = _with_slashes(text)
     if match := _THREE_NUMBERS.search(text):
         text = _with_iso_day(text, match, "ymd" if len(match[1]) == 4 else order)
         with suppress(ValueError):
@@ -131,7 +140,7 @@ def timestamp(text: str, order: str) -> float | None:
 
 
 def depends_on_order(text: str) -> bool:
-    match = _THREE_NUMBERS.search(text)
+    match = _THREE_NUMBERS.search(_with_slashes(text))
     return match is not None and len(match[1]) < 4
 
 
@@ -141,14 +150,28 @@ def looks_like_a_date(text: str) -> bool:
         has_year = any(re.fullmatch(r"(19|20)\d\d", part) for part in match.group(1, 4))
         if has_year and text[match.end() :][:1] in " T":
             return True
-        if match[2] == "." and not has_year and len(match[3]) == 1:
-            return False  # a version, such as 1.2.10
     return any(timestamp(text, order) is not None for order in ORDERS)
+
+
+def are_packed_days(numbers: Array) -> bool:
+    """Whether all these are days written as 20240131, or zero for a missing one."""
+    numbers = numbers[numbers != 0]
+    in_range = numbers.size and 19_000_000 < numbers.min() < numbers.max() < 21_000_000
+    return bool(in_range) and all(
+        n % 1 == 0 and timestamp(f"{n:.0f}", "ymd") is not None for n in numbers
+    )
+
+
+def resemble_days(texts: Sequence[str]) -> bool:
+    """Whether most are a day and a month, as in 04-Sep, with no year."""
+    found = [re.fullmatch(r"\d\d?\W+(\w+)\.?|(\w+)\W+\d\d?", text) for text in texts]
+    months = sum(bool(_month_pattern().fullmatch(day[1] or day[2])) for day in found if day)
+    return months > 0.75 * len(texts)
 
 
 def _fitting_orders(texts: Sequence[str]) -> list[str]:
     """Return the orders that read the most texts: one, unless the column leaves it open."""
-    days = {match[0] for text in texts if (match := _THREE_NUMBERS.search(text))}
+    days = {match[0] for text in texts if (match := _THREE_NUMBERS.search(_with_slashes(text)))}
     times = {
         order: [found for day in days if (found := timestamp(day, order)) is not None]
         for order in ORDERS
@@ -196,7 +219,7 @@ class DateReading:
         raise Unreadable("is not a date")
 
     def _text(self, text: str) -> float:
-        if is_placeholder(text):
+        if is_placeholder(text) or not text.strip("0"):
             return math.nan
         if self.order or not depends_on_order(text):
             times = {timestamp(text, self.order or "ymd")}

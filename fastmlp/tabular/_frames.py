@@ -98,6 +98,8 @@ def array_columns(X: Any) -> list[Column]:
 
 def _cells_of(records: Sequence[Mapping[Any, Any]], name: Any) -> Iterable[Any]:
     for number, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise TypeError(f"Record {number} is a {type(record).__name__}, not a dict.")
         if name not in record:
             raise ValueError(f"Record {number} lacks {name!r}. Give None for a missing value.")
         yield record[name]

@@ -11,15 +11,29 @@ import numpy as np
 
 from fastmlp._typing import Array
 from fastmlp.tabular._cells import Ambiguous, Unreadable, is_null, is_placeholder, tidy
-from fastmlp.tabular._dates import DATE_TYPES, ORDERS, DateReading, looks_like_a_date
+from fastmlp.tabular._dates import (
+    DATE_TYPES,
+    ORDERS,
+    DateReading,
+    are_packed_days,
+    looks_like_a_date,
+    resemble_days,
+)
 from fastmlp.tabular._frames import Column, unusable
 from fastmlp.tabular._levels import EXACT_INTEGERS, CategoryReading, TruthReading, learn_levels
-from fastmlp.tabular._numbers import NUMBER_TYPES, NumberReading, numeral
+from fastmlp.tabular._numbers import (
+    NUMBER_TYPES,
+    NumberReading,
+    misread_thousands,
+    numeral,
+    resemble_amounts,
+)
 from fastmlp.tabular._words import TextReading, are_phrases
 
 KINDS = ("number", "date", *(f"date_{order}" for order in ORDERS), "category", "text", "ignore")
 
 _CODE = re.compile(r"0\d+")  # such as the postcode 02134
+_VERSION = re.compile(r"\d\d?\.\d\.\d\d")
 _SAMPLE = 200  # the different texts that are tried before a whole column is parsed
 _MIN_EVIDENCE = 10  # fewer different numbers beside some text, as in 1, 2, "3+", are levels
 
@@ -67,14 +81,26 @@ def learn_reading(column: Column, weights: Array, kind: str | None) -> Reading:
     if kind is not None:
         return _declared(column, kind, texts)
     if not column.is_categorical:
+        if column.values.dtype == float and (cell := misread_thousands(column.values)):
+            raise ValueError(
+                f"Column {column.name!r}: the cell {cell} may be {1000 * cell:.0f} with a point "
+                "for thousands, as larger numbers have no decimals. Read the file with "
+                f"thousands='.', or confirm with column_kinds={{{column.name!r}: 'number'}}."
+            )
         for cell_type in set(map(type, others)):
             if not issubclass(cell_type, NUMBER_TYPES) and not _is_date_type(cell_type):
                 raise unusable(column.name, cell_type.__name__)
         if (quantity := _quantity(column, texts, others)) is not None:
             return quantity
     reading, rare_share = learn_levels(column, weights)
-    if rare_share > 0.5 and not column.is_categorical and are_phrases(texts):
-        return TextReading.of(column)
+    if rare_share > 0.5 and len(texts) >= _MIN_EVIDENCE and not column.is_categorical:
+        # As levels, these cells would be lost. Reading them as what they resemble names one.
+        if resemble_amounts(texts):
+            return NumberReading.of(texts, is_declared=False)
+        if resemble_days(texts):
+            return DateReading()
+        if are_phrases(texts):
+            return TextReading.of(column)
     is_empty = isinstance(reading, CategoryReading) and not (reading.codes or texts or others)
     return NoReading("empty") if is_empty else reading
 
@@ -118,6 +144,8 @@ def _quantity(
     """
     if not (texts or others) or _loses_integers(column):
         return None
+    if _holds_packed_days(column, texts, others):
+        return DateReading()
     sample = texts[:: 1 + len(texts) // _SAMPLE]
     n_dates = sum(_is_date_type(type(cell)) for cell in others)
     n_cells = len(texts) + len(others)
@@ -135,9 +163,24 @@ def _quantity(
         if share == 1 or is_nearly or (has_fractions and could_be_numbers == n_cells):
             return reading
     dates = n_dates + estimate([not text.isdigit() and looks_like_a_date(text) for text in sample])
-    if dates == n_cells or (dates >= _MIN_EVIDENCE and dates >= 0.75 * n_cells):
+    may_be_versions = any(map(_VERSION.fullmatch, texts))
+    if (dates == n_cells and not may_be_versions) or (
+        dates >= _MIN_EVIDENCE and dates >= 0.75 * n_cells
+    ):
         return DateReading.of(texts, is_declared=False)
     return None
+
+
+def _holds_packed_days(column: Column, texts: Sequence[str], others: Sequence[Any]) -> bool:
+    if column.values.dtype.kind in "iuf":
+        if not (others[0] == 0 or 1e7 < others[0] < 1e8):
+            return False
+        numbers = np.unique(column.values[~np.isnan(column.values)])
+    elif all(str(cell).isdecimal() and len(str(cell)) <= 8 for cell in (*texts, *others)):
+        numbers = np.array([*texts, *others], float)
+    else:
+        return False
+    return len(numbers) >= _MIN_EVIDENCE and are_packed_days(numbers)
 
 
 def _are_codes(texts: Sequence[str]) -> bool:
@@ -146,16 +189,12 @@ def _are_codes(texts: Sequence[str]) -> bool:
 
 def _loses_integers(column: Column) -> bool:
     """Whether these are integers, such as keys, so large that floats would merge most of them."""
-    if column.values.dtype.kind not in "iuO" or (
-        column.is_native and column.values.max() < EXACT_INTEGERS
+    if column.is_native and (
+        column.values.dtype.kind not in "iu" or column.values.max() < EXACT_INTEGERS
     ):
         return False
-    large = {
-        int(cell)
-        for cell in column.distinct[0]
-        if isinstance(cell, int | np.integer) and not isinstance(cell, np.timedelta64)
-        if EXACT_INTEGERS <= cell < 2**128
-    }
+    spellings = (str(cell) for cell in column.distinct[0])
+    large = {int(text) for text in spellings if text.isdecimal() and 16 <= len(text) < 40}
     return bool(large) and len(set(map(float, large))) <= len(large) / 2
 
 

@@ -62,7 +62,7 @@ def _level_of_text(text: str) -> str:
     if _ISO_DAY.match(text):
         with suppress(ValueError):
             return level_of(datetime.fromisoformat(text))
-    text = text.casefold()
+    text = (text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text).casefold()
     if text in TRUTH_WORDS:
         return f"{TRUTH_WORDS[text]:.0f}"
     return "" if text in BLANKS else text

@@ -30,12 +30,17 @@ NUMBER_TYPES = (Real, Decimal, np.bool_, timedelta, time)
 _LOCALES = {".": ("en_US", "en_IN"), ",": ("de_DE",)}  # by decimal mark
 _CURRENCY_SIGN = re.compile(r"[A-Z]{0,3}[$¢-¥\u20a0-\u20c0฿円元]|kr\.?|zł|Kč|Ft|Rs\.?|Fr\.?")
 # The digits, and whatever stands on either side of them.
-_PARTS = re.compile(r"(\D*?)([.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}(?!\d)))*(?:[eE][-+]?\d+)?)(\D*)")
+_PARTS = re.compile(
+    r"(\D*?)([.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}(?!\d)))*(?:[eE][-+]?\d+)?)(\D*(?:(?<=m)[23])?)"
+)
+_NO_CENTS = re.compile(r"(?<=\d)[.,]--?")  # as in 12,-
 _SPACERS = str.maketrans("", "", " '\u2019")
 _TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234
 _CLOCK = re.compile(
     r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?", re.I
 )
+_LARGEST_SHARE = 1.5  # a larger number beside percentages may itself be in percent
+_MAGNITUDES = ("k", "m", "mn", "mio", "b", "bn", "thousand", "million", "billion")
 _MIN_MEASUREMENTS = 10  # fewer different ones, such as "36 months" and "60 months", are levels
 
 
@@ -78,14 +83,14 @@ def numeral(text: str) -> Numeral | None:
     if clock := _CLOCK.fullmatch(text):
         return _either_mark(_clock_seconds(clock))
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
-    if not (parts := _PARTS.fullmatch(text)):
+    if not (parts := _PARTS.fullmatch(_NO_CENTS.sub("", text))):
         # Spreadsheets show an amount of zero as "$ -".
         return _either_mark(0.0) if "-" in text and _is_currency(text.strip(" -")) else None
 
     before, after = parts[1].strip(" +-()"), parts[3].strip(" -()")
-    if before and (after or not (before == "%" or _is_currency(before))):
+    if before and not (before == "%" or _is_currency(before)):
         return None
-    unit = before or after
+    unit = before if _is_currency(before) and _is_currency(after) else before + after
     is_negative = (
         "-" in parts[1] or parts[3].strip() == "-" or ("(" in parts[1] and ")" in parts[3])
     )
@@ -98,6 +103,13 @@ def numeral(text: str) -> Numeral | None:
                 values[mark] = float(factor * parse_decimal(digits, locale, strict=True))
                 break
     return Numeral(values, unit) if values else None
+
+
+def resemble_amounts(texts: Sequence[str]) -> bool:
+    """Whether most are short texts around one number, and many of those numbers have decimals."""
+    found = [parts[2] for text in texts if len(text) <= 20 and (parts := _PARTS.fullmatch(text))]
+    with_marks = sum(bool(re.search(r"\d[.,]\d", digits)) for digits in found)
+    return len(found) > 0.75 * len(texts) and with_marks > 0.2 * len(found)
 
 
 def as_seconds(cell: timedelta | np.timedelta64 | time) -> float:
@@ -126,6 +138,20 @@ def _decimal_mark(numerals: dict[str, Numeral]) -> str | None:
     return "," if (has_bare and keeps_zeros) or is_money else "."
 
 
+def misread_thousands(values: Array) -> float | None:
+    """Return a cell if these floats were whole numbers such as 950 and 1.234, read as English.
+
+    The sign of it is that the numbers with three decimals all lie below many that have none.
+    """
+    sizes = np.unique(np.abs(values[np.isfinite(values)]))
+    parted, whole = sizes[sizes % 1 > 0], sizes[sizes % 1 == 0]
+    if len(parted) < 2 * _MIN_MEASUREMENTS or parted[0] < 1 or sizes[-1] >= 1000:
+        return None
+    has_three = (parted.round(3) == parted).all() and np.mean(parted.round(2) != parted) > 0.5
+    is_below = np.count_nonzero(whole > parted[-1]) >= _MIN_MEASUREMENTS
+    return float(parted[0]) if has_three and is_below else None
+
+
 @dataclass
 class NumberReading:
     """Reads numbers as they are, and durations and times of day in seconds."""
@@ -147,6 +173,8 @@ class NumberReading:
         units = Counter(found.unit for found in numerals.values() if found.unit)
         unit, count = units.most_common(1)[0] if units else ("", 0)
         is_measure = is_declared or count >= max(_MIN_MEASUREMENTS, len(numerals) / 2)
+        if unit.casefold() in _MAGNITUDES and count < len(numerals):  # 950 beside 1.2k
+            is_measure = False
         if not (is_measure or unit == "%" or _is_currency(unit)):
             unit = ""
         is_guess = bool(numerals) and all(found.is_open for found in numerals.values())
@@ -161,7 +189,7 @@ class NumberReading:
 
     def array(self, values: Array) -> Array | None:
         """Read a native array at once, or return None if its cells need a look."""
-        if values.dtype.kind == "M" or self.is_mark_a_guess:
+        if values.dtype.kind == "M" or self.is_mark_a_guess or self.unit == "%":
             return None
         return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
 
@@ -183,7 +211,13 @@ class NumberReading:
                 "has decimals, but in fit the three digits after each separator were taken for "
                 "thousands. Convert the column to numbers and fit again"
             )
+        if self.unit == "%" and "%" not in str(cell) and abs(value) > self._largest_share:
+            raise Ambiguous("has no percent sign, unlike others. Write 12% as '12%' or as 0.12")
         return value
+
+    @property
+    def _largest_share(self) -> float:
+        return max(_LARGEST_SHARE, 2 * self.largest if self.largest < math.inf else 0)
 
     def _text(self, text: str) -> float:
         if is_placeholder(text):
@@ -196,6 +230,8 @@ class NumberReading:
                 return math.nan
             raise Unreadable("is not a number")
         self._check_unit(found.unit)
+        if found.unit == "%" != self.unit and _LARGEST_SHARE < self.largest < math.inf:
+            raise Ambiguous("has a percent sign, but the column had none in fit. Remove the sign")
         if self.decimal_mark in found.values:
             return found.values[self.decimal_mark]
         small, *others = sorted(set(found.values.values()), key=abs)
