@@ -17,6 +17,7 @@ _BATCH_SIZE = 128
 _MIN_BATCHES = 4  # per epoch
 _MIN_EPOCHS = 24
 _MIN_STEPS = 500
+_AMPLE_EVIDENCE = 8500  # rows, or bits of labels; with more, decay and dropout fall in proportion
 
 
 def schedule(n_rows: int, share: float = 1.0) -> dict[str, Any]:
@@ -35,16 +36,27 @@ def schedule(n_rows: int, share: float = 1.0) -> dict[str, Any]:
     }
 
 
-def recipes(goal: Goal) -> list[dict[str, Any]]:
+def recipes(goal: Goal, n_rows: int) -> list[dict[str, Any]]:
     """The settings of the network on the plain inputs, and of the one on the ramps too."""
-    plain = {"activation": "relu", "learning_rate_init": 0.02, "weight_decay": 0.2, "dropout": 0.1}
     # A label says less than a number does, so a classifier has to be held back more.
     if isinstance(goal, Classes):
-        ramps = {"learning_rate_init": 0.015, "weight_decay": 0.6, "dropout": 0.1}
+        evidence = n_rows * math.log2(goal.n_classes)
+        table: list[tuple[tuple[int, ...], str, float, float, float]]
+        table = [((128, 128), "relu", 0.02, 0.2, 0.1), ((64, 64, 64), "silu", 0.015, 0.6, 0.1)]
     else:
-        ramps = {"learning_rate_init": 0.03, "weight_decay": 0.15}
-    shape = {"hidden_layer_sizes": (64, 64, 64), "activation": "silu"}
-    return [shape | plain, shape | ramps]
+        evidence = n_rows
+        table = [((64, 64, 64), "relu", 0.02, 0.2, 0.1), ((64, 64, 64), "silu", 0.03, 0.15, 0.0)]
+    restraint = min(1, _AMPLE_EVIDENCE / evidence)
+    return [
+        {
+            "hidden_layer_sizes": sizes,
+            "activation": activation,
+            "learning_rate_init": rate,
+            "weight_decay": restraint * decay,
+            "dropout": restraint * dropout,
+        }
+        for sizes, activation, rate, decay, dropout in table
+    ]
 
 
 def outputs_of(network: Any, inputs: Array) -> Array:

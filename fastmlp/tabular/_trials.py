@@ -80,7 +80,9 @@ class Trainer:
             encoder, inputs = learn_encoder(self.reader, train.table, lesson, seed)
         member, held_inputs = Member(encoder, [], centre, scale), encoder.encode(held.table)
 
-        views = zip(recipes(goal), member.views(inputs), member.views(held_inputs), strict=True)
+        views = zip(
+            recipes(goal, len(y)), member.views(inputs), member.views(held_inputs), strict=True
+        )
         for recipe, view, held_view in views:
             network = goal.network(**recipe, **schedule(len(y)), **self._run_settings(random))
             data = Encoded(view, y, weights), Encoded(held_view, held_y, held.weights)
