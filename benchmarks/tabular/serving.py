@@ -36,7 +36,9 @@ def report_serving(tables: dict[str, Table]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             model.save(path := Path(folder, "model.npz"))
             size = path.stat().st_size
-        weights = sum(a.nbytes for n in model.networks_ for a in (*n.coefs_, *n.intercepts_))
+        spreads = [member.spread for member in model._ensemble.members if member.spread]
+        arrays = [a for n in model.networks_ for a in (*n.coefs_, *n.intercepts_)]
+        weights = sum(a.nbytes for a in arrays + [a for n in spreads for a in n.coefs])
         times = f"{1e6 * one:.0f}", f"{1e6 * each:.1f}"
         row(name, X.shape[1], *times, f"{size / 1e3:,.0f}", f"{size / weights:.2f}")
 

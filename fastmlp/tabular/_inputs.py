@@ -15,7 +15,7 @@ from sklearn.utils import gen_batches
 from fastmlp._typing import Array
 from fastmlp.tabular._reader import Table
 
-_BLOCK_VALUES = 2**16  # encoded at a time, so that the float64 intermediates stay in cache
+_BLOCK_VALUES = 2**17  # encoded at a time, so that the float64 intermediates stay in cache
 
 
 def bend(z: Array) -> Array:
@@ -31,6 +31,16 @@ class Inputs:
 
     def __call__(self, table: Table) -> Array:
         raise NotImplementedError
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        starts = np.flatnonzero(np.diff(self.sources, prepend=-1))
+        return self.sources[starts], np.diff(starts, append=len(self.sources))
+
+    def _features(self, table: Table) -> Array:
+        """Neighbours mostly read one feature, and repeating it is far quicker than taking it."""
+        sources, counts = self._runs
+        return table.values.take(sources, 1).repeat(counts, 1)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -50,7 +60,7 @@ class Clipped(Inputs):
     slope: Array
 
     def _line(self, table: Table, origin: Array) -> Array:
-        x = table.values.take(self.sources, 1)
+        x = self._features(table)
         np.maximum(x, self.low, out=x)
         np.minimum(x, self.high, out=x)
         x -= origin
@@ -88,7 +98,7 @@ class Gaps(Inputs):
     height: Array
 
     def __call__(self, table: Table) -> Array:
-        return np.asarray(self.height * np.isnan(table.values.take(self.sources, 1)))
+        return np.asarray(self.height * np.isnan(self._features(table)))
 
 
 @dataclass
@@ -100,7 +110,7 @@ class Matches(Inputs):
     miss: Array
 
     def __call__(self, table: Table) -> Array:
-        return np.where(table.values.take(self.sources, 1) == self.code, self.hit, self.miss)
+        return np.where(self._features(table) == self.code, self.hit, self.miss)
 
 
 @dataclass
@@ -115,7 +125,7 @@ class Lookups(Inputs):
         return np.asarray(self.n_codes.cumsum() - self.n_codes)
 
     def __call__(self, table: Table) -> Array:
-        codes: Array = table.values.take(self.sources, 1).astype(int)
+        codes: Array = self._features(table).astype(int)
         return np.asarray(self.entries.take(codes + self.starts))
 
 
@@ -160,12 +170,15 @@ class Encoder:
             self._fill(inputs, table)
         else:
             for rows in gen_batches(len(table), block_rows):
-                self._fill(inputs[rows], table[rows])
+                block = table[rows]
+                block.values = np.ascontiguousarray(block.values)  # or each group would copy it
+                self._fill(inputs[rows], block)
         return inputs
 
     def _fill(self, inputs: Array, table: Table) -> None:
         np.concatenate([group(table) for group in self._filled], 1, out=inputs)
-        np.copyto(inputs, 0, where=np.isnan(inputs))
+        if np.isnan(table.values).any():
+            inputs[np.isnan(inputs)] = 0
 
 
 class JointEncoder:
