@@ -10,7 +10,7 @@ import pytest
 from models import monitor_of, scores_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -389,11 +389,11 @@ def test_large_tables_train_fewer_splits_at_once(monkeypatch):
     assert threads == {threading.get_ident()}
 
 
-class AfterSplit:
-    """A callback that calls `action` at the end of each split."""
+class AfterSplit(FitCallback):
+    """A callback that calls `action` at the end of each split, or of another task."""
 
-    def __init__(self, action):
-        self.action = action
+    def __init__(self, action, task="split"):
+        self.action, self.task = action, task
 
     def setup(self, estimator, context):
         pass
@@ -404,7 +404,7 @@ class AfterSplit:
         pass
 
     def on_fit_task_end(self, estimator, context):
-        return context.task_name == "split" and self.action()
+        return context.task_name == self.task and self.action()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
@@ -414,9 +414,10 @@ def test_a_callback_stops_the_fit_or_fails_it_whole(n_threads):
     expected = regressor().fit(X, y).predict(X)
     assert_array_equal(model.fit(X, y).predict(X), expected)
     threads = threading.active_count()
-    with pytest.raises(ZeroDivisionError):
-        model.set_callbacks(AfterSplit(lambda: 1 / 0)).fit(X, -y)
-    assert_array_equal(model.predict(X), expected)
+    for task in "split", "fit":
+        with pytest.raises(ZeroDivisionError):
+            model.set_callbacks(AfterSplit(lambda: 1 / 0, task)).fit(X, -y)
+        assert_array_equal(model.predict(X), expected)
     assert threading.active_count() == threads
 
 

@@ -171,3 +171,10 @@ def test_a_column_that_onnx_cannot_express_is_named(spell):
     rows = [{"fine": n, "hard": spell(n)} for n in range(1, 30)]
     with pytest.raises(ValueError, match="column 'hard'"):
         fastmlp.to_onnx(TabularRegressor(1).fit(rows, range(29)), rows)
+
+
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="holds objects of 1.9")
+def test_an_old_model_that_depends_on_the_rounding_of_sines_does_not_export():
+    pytest.importorskip("skl2onnx")
+    with pytest.raises(ValueError, match=r"column 'when'.*Fit it again"):
+        fastmlp.to_onnx(stored.unpickle("0.1.0/tabular_regressor"), parsed(NEW))

@@ -103,9 +103,21 @@ def _interval(
     return g("Reshape", bounds, g.constant([-1, *shape], np.int64)), (DOUBLE, [None, *shape])
 
 
+def _check_phases(ensemble: Ensemble) -> None:
+    """Release 0.1.0 could put a ramp between two sines that differ only by NumPy's rounding."""
+    reader = ensemble.reader
+    for member in ensemble.members:
+        ramps: Any = member.encoder.groups[-1]
+        narrow = (ramps.sources >= len(reader.names)) & (ramps.high - ramps.low < 1e-12)
+        if narrow.any():
+            name = reader.names[reader.feature_columns[ramps.sources[narrow][0]]]
+            raise ValueError(f"ONNX cannot express this model's column {name!r}. Fit it again.")
+
+
 def ensemble_to_onnx(model: Any, X: Any, target_opset: int | None, coverage: float | None) -> Any:
     check_is_fitted(model)
     ensemble: Ensemble = model._ensemble
+    _check_phases(ensemble)
     g = Graph(DOUBLE)
     values, inputs = features(g, ensemble.reader, X)
     parts = [_member_outputs(g, member, values) for member in ensemble.members]

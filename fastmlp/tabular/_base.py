@@ -184,9 +184,14 @@ class TabularEnsemble(Saved, CallbackSupportMixin, BaseEstimator):  # type: igno
                 if reporter.end_split(trials, partial(attributes, trials)):
                     break
         fitted = attributes(trials)
+        before = self.__dict__.copy()
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted)
-        reporter.end_fit(fitted)
+        try:
+            reporter.end_fit(fitted)
+        except Exception:
+            self.__dict__ = before
+            raise
         return self
 
     def _read(self, X: Any) -> Table:

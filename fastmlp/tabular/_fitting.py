@@ -58,11 +58,15 @@ def run_splits(
     if n_workers == 1:  # in this thread, Ctrl-C reaches the engine
         yield from (task() for task in tasks)
         return
-    with ThreadPoolExecutor(n_workers) as pool:
-        try:
-            running = deque(pool.submit(task) for task in islice(tasks, n_workers))
-            while running:
-                yield running.popleft().result()
-                running.extend(pool.submit(task) for task in islice(tasks, 1))
-        finally:
-            trainer.cancelled.set()
+    pool, is_interrupted = ThreadPoolExecutor(n_workers), False
+    try:
+        running = deque(pool.submit(task) for task in islice(tasks, n_workers))
+        while running:
+            yield running.popleft().result()
+            running.extend(pool.submit(task) for task in islice(tasks, 1))
+    except KeyboardInterrupt:
+        is_interrupted = True  # the user need not wait while the workers finish their epochs
+        raise
+    finally:
+        trainer.cancelled.set()
+        pool.shutdown(wait=not is_interrupted)
