@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from fastmlp._network import Network
 from fastmlp._typing import Array
+from fastmlp.tabular._number_inputs import quantiles
 
 SPREAD_SETTINGS: dict[str, Any] = {
     "activation": "silu",
@@ -22,9 +23,9 @@ SPREAD_SETTINGS: dict[str, Any] = {
     "weight_decay": 0.3,
 }
 SPREAD_EPOCHS = 0.5  # as a share of the other networks'
-BASE_HALF_WIDTH = 0.3  # added to all, in mean absolute residuals, as no row is ever certain
 
-_LEAST_VARIANCE_KEPT = 0.7
+_BASES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)  # in mean absolute errors
+_LEAST_VARIANCE_KEPT = 0.85  # the correction assumes normal scores, so it is kept small
 _DEVIATES = np.linspace(-5, 5, 201)  # the scores are kept at the levels of these normal deviates
 
 
@@ -48,6 +49,27 @@ def spread_network(fitted: Any, unit: Array) -> Network:
     return Network.from_weights(coefs, intercepts, activation=fitted.activation, n_threads=1)
 
 
+def base_half_width(errors: Array, half_widths: Array, weights: Array) -> float:
+    """Return what to add to all of one target's half widths: more, the less they can be trusted.
+
+    `errors` are distances from the middles. The choice has the least pinball loss at 5% and 95%.
+    """
+    known = ~np.isnan(errors)
+    errors, half_widths, weights = errors[known], half_widths[known], weights[known]
+    if not errors.any():
+        return 0.0
+    levels = np.array([0.05, 0.95])
+
+    def loss(base: float) -> float:
+        widths = half_widths + base
+        misses = errors[:, None] - np.outer(widths, quantiles(errors / widths, weights, levels))
+        return float(
+            np.average(np.maximum(levels * misses, (levels - 1) * misses).sum(1), 0, weights)
+        )
+
+    return min((float(share * np.abs(errors).mean()) for share in _BASES), key=loss)
+
+
 def score_quantiles(scores: Array, weights: Array) -> Array:
     """Return one target's scores at the levels of _DEVIATES.
 
@@ -65,18 +87,18 @@ def score_quantiles(scores: Array, weights: Array) -> Array:
     return np.asarray(np.interp(inside, deviates, scores) + slope * (_DEVIATES - inside))
 
 
-def narrowed(quantiles: Array, excess_variance: Array) -> Array:
+def narrowed(by_level: Array, excess_variance: Array) -> Array:
     """Take from each target's scores the variance that the whole ensemble will average away."""
     low, median, high = (
-        np.array([np.interp(deviate, _DEVIATES, scores) for scores in quantiles])
+        np.array([np.interp(deviate, _DEVIATES, scores) for scores in by_level])
         for deviate in (-1, 0, 1)
     )
     variance = np.maximum(((high - low) / 2) ** 2, 1e-30)
     factors = np.sqrt(np.maximum(1 - excess_variance / variance, _LEAST_VARIANCE_KEPT))
-    return np.asarray(median[:, None] + factors[:, None] * (quantiles - median[:, None]))
+    return np.asarray(median[:, None] + factors[:, None] * (by_level - median[:, None]))
 
 
-def score_bounds(quantiles: Array, coverage: float) -> Array:
+def score_bounds(by_level: Array, coverage: float) -> Array:
     """Return (targets, 2): the scores that leave equal shares of the rows below and above."""
     deviates = ndtri((1 - coverage) / 2) * np.array([1, -1])
-    return np.array([np.interp(deviates, _DEVIATES, scores) for scores in quantiles])
+    return np.array([np.interp(deviates, _DEVIATES, scores) for scores in by_level])

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 
 from fastmlp._typing import Array
 from fastmlp.tabular._goals import Classes, Goal
-from fastmlp.tabular._intervals import BASE_HALF_WIDTH, narrowed, score_quantiles
+from fastmlp.tabular._intervals import base_half_width, narrowed, score_quantiles
 from fastmlp.tabular._members import best_blend, blended
 from fastmlp.tabular._model import Ensemble, sharpened
 from fastmlp.tabular._reader import Reader
@@ -55,12 +55,13 @@ def _calibrate(ensemble: Ensemble, trials: Sequence[Trial], judged: Sample) -> N
         counts[trial.rows] += 1
     rows = np.flatnonzero(counts)
     residuals, middle, half_width = totals[:, rows] / counts[rows, None]
-    typical = np.ma.masked_invalid(np.abs(residuals)).mean(0).filled(0)
-    ensemble.base_half_width = BASE_HALF_WIDTH * typical
-    half_width = np.maximum(half_width, 0) + ensemble.base_half_width
+    errors, half_width, weights = residuals - middle, half_width.clip(0), judged.weights[rows]
+    pairs = zip(errors.T, half_width.T, strict=True)
+    ensemble.base_half_width = np.array([base_half_width(*pair, weights) for pair in pairs])
+    half_width += ensemble.base_half_width
     half_width[half_width == 0] = 1  # a constant target
-    scores = (residuals - middle) / half_width
-    quantiles = np.array([score_quantiles(each, judged.weights[rows]) for each in scores.T])
+    scores = errors / half_width
+    quantiles = np.array([score_quantiles(each, weights) for each in scores.T])
 
     # Those few members err more than all together will, by as much as the members disagree.
     if (excess := np.mean(1 / counts[rows]) - 1 / len(trials)) > 1e-9:
