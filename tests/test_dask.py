@@ -33,6 +33,7 @@ from fastmlp._estimators.datasets import LocalDataset
 from fastmlp.dask import DaskMLPClassifier, DaskMLPRegressor, predict
 from fastmlp.dask._cluster import Cluster
 from fastmlp.dask._mixing import mix
+from fastmlp.dask._replicas import default_replicas
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Port 8787")]
 
@@ -204,7 +205,7 @@ def test_two_replicas_average_and_carry_momentum():
     moves = [np.zeros_like(array) for array in arrays]
     for _ in range(3):
         for array, move in zip(arrays, moves, strict=True):
-            move *= 0.7
+            move *= 0.8
             array += move
         gradients = network.loss_and_gradients(X, target)[1]
         for array, move, slope in zip(
@@ -213,6 +214,22 @@ def test_two_replicas_average_and_carry_momentum():
             move -= 0.05 * slope
             array -= 0.05 * slope
     np.testing.assert_allclose(weights(model), np.concatenate(arrays, None), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("steps", "partitions", "replicas"),
+    [
+        (1, 1, 1),
+        (1, 9, 2),
+        (32_767, 9, 2),
+        (32_768, 9, 4),
+        (2**17, 9, 8),
+        (2**19, 9, 9),
+        (2**40, 99, 64),
+    ],
+)
+def test_the_default_number_of_replicas_is_as_documented(steps, partitions, replicas):
+    assert default_replicas(steps, partitions) == replicas
 
 
 def test_a_replica_without_weight_sits_out():

@@ -47,7 +47,7 @@ DOCSTRING = """A :class:`fastmlp.{local}` that trains and predicts on a Dask clu
         By default, the current one. Pickles and files leave it out.
     n_replicas : int, optional
         How many workers "sgd" and "adam" can keep busy. More than the cluster has only cost
-        epochs. By default 2, then 4 from 8,192 steps an epoch, doubling as the steps grow fourfold
+        epochs. By default 2, then 4 from 32,768 steps an epoch, doubling as the steps grow fourfold
         up to 64; but never more than the partitions.
     """
 

@@ -30,9 +30,9 @@ SMALLEST_BLOCK_BYTES = 2**25
 def default_replicas(steps: int, partitions: int) -> int:
     """Each added replica makes an epoch worth less, but the less so the longer the epoch is.
 
-    Powers of two, from 4 at 8,192 steps an epoch and doubling as the steps grow fourfold.
+    Powers of two, from 4 at 32,768 steps an epoch and doubling as the steps grow fourfold.
     """
-    return min(2 ** max(1, math.floor(math.log(steps / 512, 4) + 1e-9)), partitions, MOST_REPLICAS)
+    return min(2 ** max(1, math.floor(math.log(steps / 2048, 4) + 1e-9)), partitions, MOST_REPLICAS)
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Plan:
 
     @property
     def momentum(self) -> float:
-        """1 - 1 / K would just make up for K replicas. A little more did better, up to 0.9."""
-        return 0 if self.replicas == 1 else min(1 - 0.6 / self.replicas, 0.9)
+        """1 - 1 / K would just make up for K replicas. More learns faster, up to 0.9."""
+        return 0 if self.replicas == 1 else min(1 - 0.4 / self.replicas, 0.9)
 
 
 class Round(NamedTuple):
@@ -103,6 +103,8 @@ class Replicas:
         homes = [home for home, _ in self.places() for _ in range(plan.blocks)]
         self.blocks = mix(cluster, sources, homes, np.random.default_rng(seed))
         self.moves: list[Array] = []
+        if settings.verbose:
+            print(f"Replicas: {plan.replicas}, meeting {plan.blocks * plan.slices} times an epoch")
 
     def places(self) -> list[tuple[str | None, int]]:
         """Spread the replicas evenly, and return each one's worker and its threads there."""
