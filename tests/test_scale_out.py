@@ -36,3 +36,10 @@ def test_a_search_on_a_dask_cluster_equals_the_local_one(tmp_path):
     assert report["same scores"] == "True"
     assert report["worker processes"] == "2"
     assert report["most threads in a fit"] == "1"
+
+
+def test_training_on_a_dask_cluster_from_files_sorted_by_label(tmp_path):
+    pytest.importorskip("distributed")
+    report = run("dask_training.py", tmp_path)
+    assert float(report["training accuracy"]) > 0.93
+    assert float(report["test accuracy"]) > 0.93

@@ -18,6 +18,7 @@ import fastmlp
 
 from ..suite import data
 from .bfloat16 import bfloat16
+from .cluster import cluster, replicas, spilling
 from .contention import contention
 from .features import features, recipe
 from .harness import Options
@@ -37,6 +38,7 @@ SECTIONS = {
     for section in (
         *(training, sweep, lbfgs, inputs, frames, prediction, streaming, avx2),
         *(memory, contention, features, paths, recipe, scaling, bfloat16, standardised),
+        *(cluster, replicas, spilling),
     )
 }
 # Some machines set these, which hold scikit-learn to narrower vectors than the CPU has.
