@@ -119,9 +119,11 @@ cdef extern from "kernels/kernels.h" nogil:
         bint (*gather)(fm_source, const Py_ssize_t*, fm_block) noexcept nogil
         bint (*gather_columns)(
             const fm_source*, Py_ssize_t, const void*, fm_block, void*) noexcept nogil
+        void (*prefetch)(const void*, Py_ssize_t) noexcept nogil
         double (*repeat_share)(fm_block) noexcept nogil
         double (*find_base)(fm_block, void*) noexcept nogil
         double (*peak)(fm_block) noexcept nogil
+        double (*norm)(const void*, Py_ssize_t) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil
         void (*add)(fm_block, fm_block, fm_block) noexcept nogil

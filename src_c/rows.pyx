@@ -19,6 +19,7 @@ ROWS_NEEDED = "X must have contiguous rows, except to predict all of them."
 
 cdef enum:
     BUILT_IN_TYPES = 24
+    ROWS_AHEAD = 4  # shuffled sparse rows defeat the hardware's prefetcher
 
 # By NumPy's type number; -1 where the kernels cannot read the type.
 cdef int source_types[BUILT_IN_TYPES]
@@ -217,6 +218,18 @@ cdef bint read_rows(
     return kernels.gather(source, rows, out)
 
 
+cdef inline void prefetch_row(
+    const fm_kernels* kernels, const Matrix* matrix, Py_ssize_t row
+) noexcept nogil:
+    cdef int64_t first = read(matrix.starts, row), stop = read(matrix.starts, row + 1)
+    cdef Py_ssize_t size = matrix.source.itemsize, index_size = 8 if matrix.columns.wide else 4
+    if 0 <= first <= stop <= matrix.stored:
+        kernels.prefetch(matrix.source.data + first * size, (stop - first) * size)
+        kernels.prefetch(
+            <const char*>matrix.columns.data + first * index_size, (stop - first) * index_size
+        )
+
+
 cdef Fault compress(
     const fm_kernels* kernels, const Matrix* matrix, const Py_ssize_t* rows, Py_ssize_t count,
     Compressed* out,
@@ -225,6 +238,8 @@ cdef Fault compress(
     cdef Py_ssize_t i, at, first, stop, column, filled = 0
     out.starts[0] = 0
     for i in range(count):
+        if i + ROWS_AHEAD < count:
+            prefetch_row(kernels, matrix, rows[i + ROWS_AHEAD])
         first, stop = read(matrix.starts, rows[i]), read(matrix.starts, rows[i] + 1)
         if not 0 <= first <= stop <= matrix.stored or stop - first > matrix.longest_row:
             return BAD_SPARSE_INDEX

@@ -15,8 +15,8 @@ cdef double LARGE_RATE = 1e3
 cdef double LARGE_ADAM_GAIN = 1e9  # times Adam's mean, which is at most about 1e27
 
 
-cdef inline double peak_of_array(const Net* net, char* data, Py_ssize_t size) noexcept nogil:
-    return 0 if data == NULL else net.backend.kernels.peak(fm_block(data, 1, size, 0))
+cdef inline double norm(const Net* net, const char* data, Py_ssize_t size) noexcept nogil:
+    return 0 if data == NULL else net.backend.kernels.norm(data, size)
 
 
 cdef inline double peak_of_level(
@@ -40,7 +40,7 @@ cdef double gradient_bound(const Net* net, const Batch* batch, Py_ssize_t rows) 
         double inputs = 1, deltas = 0
     if batch.levels.values == NULL:  # sparse, and perhaps with duplicate indices
         terms = max(rows, batch.by_row.starts[rows])
-        inputs += peak_of_array(net, batch.by_row.values, batch.by_row.starts[rows])
+        inputs += norm(net, batch.by_row.values, batch.by_row.starts[rows])
     for i in range(net.depth):
         level = &batch.levels[i + 1]
         inputs += peak_of_level(net, level - 1, batch.levels[i].values, rows)
@@ -57,11 +57,11 @@ cdef bint is_safe(const Net* net, const Step* step, double largest_gradient) noe
         double weights = 1
     for i in range(net.depth):
         layer = &net.layers[i]
-        weights += peak_of_array(net, layer.coef, layer.fan_in * layer.fan_out)
-        weights += peak_of_array(net, layer.intercept, layer.fan_out)
-        weights += peak_of_array(net, layer.slope, layer.fan_out)
+        weights += norm(net, layer.coef, layer.fan_in * layer.fan_out)
+        weights += norm(net, layer.intercept, layer.fan_out)
+        weights += norm(net, layer.slope, layer.fan_out)
     if update.rule != FM_SGD and update.rule != FM_ADAM:
-        weights += peak_of_array(net, step.first, net.parameters)
+        weights += norm(net, step.first, net.parameters)
     return (
         max(1.0, update.scale) * (1 + largest_gradient) < LARGE
         and max(1.0, update.l2) * weights + update.l1 < LARGE

@@ -21,7 +21,7 @@ cdef enum:
     MAX_SLABS = 8
     MAX_SHARDS = 64
     MIN_SHARD_ROWS = 16
-    MIN_SHARDS_WITH_BLAS = 8
+    MANY_SHARDS = 8
 
 
 cdef bint assign_slabs(Net* net, const Matrix* matrix, Py_ssize_t rows) noexcept:
@@ -83,11 +83,12 @@ cdef class Split:
             batch_rows, tuning.chunk_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
         )
         self.uses_blas = assign_engines(net, self.chunk_rows)
-        self.shards = 1
-        if not assign_slabs(net, matrix, self.chunk_rows):
-            self.shards = count_shards(net, matrix, batch_rows)
+        self.shards = count_shards(net, matrix, batch_rows)
+        # Slabs make threads meet in every chunk, so they yield to many shards.
+        if self.shards < MANY_SHARDS and assign_slabs(net, matrix, self.chunk_rows):
+            self.shards = 1
         # BLAS would give other bits if several tasks shared a shard, so few would mean few tasks.
-        for i in range(net.depth if self.shards < MIN_SHARDS_WITH_BLAS else 0):
+        for i in range(net.depth if self.shards < MANY_SHARDS else 0):
             if net.layers[i].engine == BLAS and is_wide(net, &net.layers[i]):
                 self.shards = 1
         self.blocks, self.arrays = Blocks.__new__(Blocks), Blocks.__new__(Blocks)

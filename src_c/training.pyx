@@ -99,8 +99,7 @@ def apply_gradient(Layers layers not None, tuple kinds not None, optimizer, grad
         uint64_t saved_mode
     arrays.cut(&layers.net, kinds, False, True)
     if only_if_safe and not is_safe(
-        &layers.net, &step,
-        layers.net.backend.kernels.peak(fm_block(flat, 1, layers.net.parameters, 0)),
+        &layers.net, &step, layers.net.backend.kernels.norm(flat, layers.net.parameters)
     ):
         return None
     with nogil:

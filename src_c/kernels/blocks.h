@@ -25,6 +25,21 @@ static double peak(fm_block block) {
     return nonzero_lanes(from_bits(poison)) ? INFINITY : max_lanes(largest);
 }
 
+/* The Euclidean norm of unpadded values, which bounds their peak and is quicker to find. */
+static double norm(const void *values, ptrdiff_t count) {
+    const real *const from = values;
+    vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    ptrdiff_t j = 0;
+    for (; j + 4 * LANES <= count; j += 4 * LANES)
+        UNROLL for (int v = 0; v < 4; v++)
+            sums[v] = fmadd(load(from + j + v * LANES), load(from + j + v * LANES), sums[v]);
+    for (; j < count; j += LANES) {
+        const vec x = load_some(from + j, count - j);
+        sums[0] = fmadd(x, x, sums[0]);
+    }
+    return sqrt(sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])));
+}
+
 /* Writes the block as a contiguous (rows, cols) array, which may start at the block itself. */
 static void unpad(fm_block block, void *destination) {
     real *to = destination;

@@ -147,9 +147,11 @@ typedef struct {
     void (*project_vectors)(const void *const *, const void *, int, ptrdiff_t, ptrdiff_t, double *);
     int (*gather)(fm_source, const ptrdiff_t *, fm_block);
     int (*gather_columns)(const fm_source *, ptrdiff_t, const void *, fm_block, void *);
+    void (*prefetch)(const void *, ptrdiff_t);
     double (*repeat_share)(fm_block);
     double (*find_base)(fm_block, void *);
     double (*peak)(fm_block);
+    double (*norm)(const void *, ptrdiff_t);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);
     void (*add)(fm_block, fm_block, fm_block);

@@ -75,6 +75,12 @@ static int gather(fm_source source, const ptrdiff_t *rows, fm_block to) {
     return !nonzero_lanes(from_bits(poison));
 }
 
+/* Asks for the start of some memory that will soon be read. */
+static void prefetch(const void *from, ptrdiff_t bytes) {
+    for (ptrdiff_t at = 0; at < MIN(bytes, PREFETCH_BYTES) + 63; at += 64)
+        PREFETCH((const char *)from + at);
+}
+
 #define COLUMN_ROWS 256 /* LANES columns of so many rows fit FM_PACK_BYTES */
 
 /* The same for rows from `first` on, where each of the columns is a contiguous source. */
@@ -89,8 +95,7 @@ static int gather_columns(const fm_source *columns, ptrdiff_t first, const void 
                 /* Columns lie too far apart for the hardware's prefetcher. */
                 const fm_source *const now = &columns[j + c];
                 const fm_source *const later = &columns[MIN(j + c + 8, to.cols - 1)];
-                for (ptrdiff_t at = 0; at < rows * later->itemsize + 63; at += 64)
-                    PREFETCH(later->data + (first + top) * later->itemsize + at);
+                prefetch(later->data + (first + top) * later->itemsize, rows * later->itemsize);
                 poison |=
                     convert(now->type, now->data + (first + top) * now->itemsize, rows, lines[c]);
             }
