@@ -41,7 +41,6 @@ cdef struct Job:
     fm_activate function  # of the results, unless one of those two is
     const char* labels  # to write instead of class codes, each out_stride bytes, or NULL
 
-    Team team
     Batch* batches
     Scratch* scratch
     Py_ssize_t rows, chunk_rows, first_chunk
@@ -95,7 +94,7 @@ cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept no
         task.scratch.fault = NON_FINITE_OUTPUT
 
 
-cdef int run_chunks(Job* job, Workspace workspace, double chunk_ns) except -1:
+cdef int run_chunks(Job* job, Team* team, Workspace workspace, double chunk_ns) except -1:
     """Run all chunks, in rounds that are short enough to let Ctrl-C through."""
     cdef Py_ssize_t count, chunks = ceil_div(job.rows, job.chunk_rows)
     cdef uint64_t saved_mode
@@ -104,20 +103,20 @@ cdef int run_chunks(Job* job, Workspace workspace, double chunk_ns) except -1:
     while job.first_chunk < chunks:
         if job.first_chunk:
             PyErr_CheckSignals()
-        threads = min(job.team.rungs[job.team.rung].threads, workspace.needs.threads)
+        threads = min(team.rungs[team.rung].threads, workspace.needs.threads)
         count = threads * <Py_ssize_t>min(1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / chunk_ns)
         count = min(count, chunks - job.first_chunk)
         with nogil:
-            saved_mode, started = enter(), nanoseconds() if job.team.rung_count > 1 else 0
+            saved_mode, started = enter(), nanoseconds() if team.rung_count > 1 else 0
             events = run(predict_chunk, job, count, threads)
-            if job.team.rung_count > 1:
-                record_step(&job.team, nanoseconds() - started, min(
+            if team.rung_count > 1:
+                record_step(team, nanoseconds() - started, min(
                     count * job.chunk_rows, job.rows - job.first_chunk * job.chunk_rows
                 ), events)
             leave(saved_mode)
         raise_fault(workspace.fault(), job.p.net.itemsize)
         job.first_chunk += count
-    remember(&job.team)
+    remember(team)
     return 0
 
 
@@ -130,7 +129,8 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         double ns = layers.forward_ns(matrix, job.rows)
         Py_ssize_t chunks, threads
         Needs needs
-    form_team(&job.team, n_threads, ns, ns)
+        Team team
+    form_team(&team, n_threads, ns, ns)
     # A chunk's values should stay in L2, unless the weights that each chunk reads are larger.
     cdef Py_ssize_t chunk_bytes = max(tuning.l2_bytes, net.parameters * net.itemsize)
     job.chunk_rows = min(
@@ -142,11 +142,11 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
     if base is not None:
         job.p.base = cnp.PyArray_BYTES(base)
     if not uses_blas:  # its bits depend on the cut, so only our kernels may follow the threads
-        threads = job.team.rungs[job.team.rung].threads
+        threads = team.rungs[team.rung].threads
         chunks = threads * ceil_div(job.rows, threads * job.chunk_rows)
         job.chunk_rows = min(job.chunk_rows, max(8, ceil_div(job.rows, chunks)))
     memset(&needs, 0, sizeof(needs))
-    needs.threads = <int>min(most_threads(&job.team), ceil_div(job.rows, job.chunk_rows))
+    needs.threads = <int>min(most_threads(&team), ceil_div(job.rows, job.chunk_rows))
     needs.batches, needs.rows, needs.later_rows = needs.threads, job.chunk_rows, job.chunk_rows
     workspace.allocate(net, matrix, needs)
     job.batches, job.scratch = workspace.batches, workspace.scratch
@@ -159,9 +159,9 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         leave(saved_mode)
     ns *= <double>job.chunk_rows / job.rows
     if not uses_blas:
-        return run_chunks(job, workspace, ns)
+        return run_chunks(job, &team, workspace, ns)
     with serial_blas:
-        run_chunks(job, workspace, ns)
+        run_chunks(job, &team, workspace, ns)
     return 0
 
 
@@ -182,23 +182,26 @@ cdef object predict(Job* job, Layers layers, X, order, n_threads, cnp.dtype resu
     return out
 
 
-cdef Job output_job(Layers layers, object function, bint two_classes) except *:
-    cdef Job job
-    memset(&job, 0, sizeof(job))
+cdef void start_job(Job* job, Layers layers, bint two_classes) noexcept:
+    memset(job, 0, sizeof(Job))
     job.level = layers.net.depth
     job.mirror = two_classes and width_at(&layers.net, job.level) == 1
+
+
+cdef int set_function(Job* job, object function) except -1:
     job.softmax = function == "softmax"
     if not job.softmax:
         job.function.kind = FM_EXP if function == "exp" else activation_code(function)
     if job.function.kind == FM_PRELU:
         raise ValueError("The output layer has no slopes, so its function cannot be 'prelu'.")
-    return job
+    return 0
 
 
 def values(Layers layers not None, X, n_threads, *, Py_ssize_t level=-1, order=None,
            double dropout=0, uint32_t seed=0):
     """Return a hidden level's activations, or by default the logits, for the rows in `order`."""
-    cdef Job job = output_job(layers, "identity", False)
+    cdef Job job
+    start_job(&job, layers, False)
     if level != -1:
         if not 1 <= level <= job.level:
             raise ValueError(f"level must be from 1 to {job.level}, not {level}.")
@@ -209,19 +212,24 @@ def values(Layers layers not None, X, n_threads, *, Py_ssize_t level=-1, order=N
 
 def outputs(Layers layers not None, X, n_threads, function, *, order=None):
     """Return the logits through "softmax", "exp" or an activation."""
-    cdef Job job = output_job(layers, function, False)
+    cdef Job job
+    start_job(&job, layers, False)
+    set_function(&job, function)
     return predict(&job, layers, X, order, n_threads, layers.dtype)
 
 
 def probabilities(Layers layers not None, X, n_threads, function):
     """Return `outputs`, but with a column for each of the two classes of a single logit."""
-    cdef Job job = output_job(layers, function, True)
+    cdef Job job
+    start_job(&job, layers, True)
+    set_function(&job, function)
     return predict(&job, layers, X, None, n_threads, layers.dtype)
 
 
 def labels(Layers layers not None, X, n_threads, classes=None, *, order=None):
     """Return the most probable of the classes, or without them its position."""
-    cdef Job job = output_job(layers, "identity", True)
+    cdef Job job
+    start_job(&job, layers, True)
     job.argmax = True
     if (  # these labels can be copied as bytes
         cnp.PyArray_Check(classes) and cnp.PyArray_IS_C_CONTIGUOUS(classes)

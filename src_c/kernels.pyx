@@ -13,20 +13,28 @@ LOSSES = (
 cdef fm_isa best_isa = fm_best_isa(FM_AVX512), isa = best_isa
 cdef bint has_fast_bfloat16 = fm_has_fast_bfloat16()
 cdef Products products = CHOOSE_PRODUCTS
+cdef dict POSITIONS = {
+    kind: {name: index for index, name in enumerate(names)}
+    for kind, names in [
+        ("The instruction set", ISAS), ("The product path", PRODUCTS), ("activation", ACTIVATIONS),
+        ("loss", LOSSES),
+    ]
+}
 
 
-cdef int position(str kind, object name, tuple names) except -1:
+cdef int position(str kind, object name) except -1:
+    cdef dict positions = POSITIONS[kind]
     try:
-        return names.index(name)
-    except ValueError:
-        raise ValueError(f"{kind} must be one of {', '.join(names)}, not {name!r}.") from None
+        return positions[name]
+    except (KeyError, TypeError):
+        raise ValueError(f"{kind} must be one of {', '.join(positions)}, not {name!r}.") from None
 
 
 def select(isa_cap, product_path):
     """Use at most the named instruction set, and the named engine for matrix products."""
     global isa, products
-    cdef int cap = position("The instruction set", isa_cap, ISAS)
-    products = <Products>position("The product path", product_path, PRODUCTS)
+    cdef int cap = position("The instruction set", isa_cap)
+    products = <Products>position("The product path", product_path)
     isa = fm_best_isa(<fm_isa>cap)
 
 
@@ -51,8 +59,8 @@ cdef Backend current_backend(bint is_double, bint bfloat16) noexcept:
 
 
 cdef fm_activation activation_code(object name) except *:
-    return <fm_activation>position("activation", name, ACTIVATIONS)
+    return <fm_activation>position("activation", name)
 
 
 cdef fm_loss_kind loss_code(object name) except *:
-    return <fm_loss_kind>position("loss", name, LOSSES)
+    return <fm_loss_kind>position("loss", name)

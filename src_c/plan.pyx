@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from fastmlp._engine.fastmlp_threads cimport ceil_div, threads_for_phase
 from fastmlp._engine.gradients cimport COEF_COLUMN, rows_of_joined
 from fastmlp._engine.layers cimport Layer, Net, even_size, is_wide, padded, slabs_of, width_at
-from fastmlp._engine.products cimport BLAS
+from fastmlp._engine.products cimport BFLOAT16_TILES, BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
 ACTIONS = ("gather", "forward", "slab", "all slabs", "loss", "backward", "store")
@@ -77,10 +77,13 @@ cdef void deal_blocks(const Net* net, Block* blocks, Py_ssize_t count, int threa
 cdef bint can_join(const Net* net, const Block* first, const Block* block) noexcept:
     """Whether one product can sum the gradients of all blocks from `first` to `block`."""
     cdef const Layer* layer = &net.layers[block.layer]
+    cdef Py_ssize_t most_rows = net.backend.kernels.tuning.task_rows
+    if layer.engine == BFLOAT16_TILES:  # each product rounds the deltas anew
+        most_rows *= 2
     return (
         block.owner == first.owner and block.number == first.number + first.joined
         and block.top > 0 and layer.engine != BLAS and (layer.slab == 0 or block.top % layer.slab)
-        and block.top + block.rows - first.top <= net.backend.kernels.tuning.task_rows
+        and block.top + block.rows - first.top <= most_rows
     )
 
 

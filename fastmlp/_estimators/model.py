@@ -88,14 +88,15 @@ class Model(Parameters, Shape, WithoutHooks, Saved, CallbackSupportMixin, BaseEs
         state = self.__dict__
         if not ("coefs_" in state and "intercepts_" in state and "out_activation_" in state):
             self._refuse_incomplete("intercepts_", "out_activation_")
-        depth = len(self.intercepts_)
+        intercepts = state["intercepts_"]
+        depth = len(intercepts)
         if state.get("n_layers_", depth + 1) != depth + 1:
             raise ValueError(
                 f"n_layers_={self.n_layers_}, but coefs_ and intercepts_ give {depth + 1} layers. "
                 "For a hidden layer's values call hidden_activations. To cut a model, slice both "
                 "lists, and set n_layers_ and n_outputs_ to match."
             )
-        units = len(self.intercepts_[-1]) if depth else 0
+        units = len(intercepts[-1]) if depth else 0
         # scikit-learn's regressor, assembled by hand, predicts without n_outputs_.
         if units != state.setdefault("n_outputs_", units):
             raise ValueError(
