@@ -15,7 +15,7 @@
 #define SPIN_NS 200000    /* how long the caller spins before it naps */
 #define LINGER_NS 1000000 /* and a worker before it sleeps: enough for Python between steps */
 #define STALL_NS 1000000  /* a longer wait than this suggests that a worker lost its core */
-#define CHILDREN 4        /* that each thread wakes */
+#define CHILDREN 7        /* that each thread wakes */
 #define MAX_VICTIMS 7     /* that a worker tries to steal from; the caller tries all */
 
 /* A job is one word: its number, its count of tasks and its team's size. So are a seat's claims:
@@ -80,8 +80,11 @@ static int steal(int me, int team, int victims) {
     return ran;
 }
 
-/* A stolen task finds its data in another core's cache, so a short wait is the better deal. */
-static int64_t patience(int64_t worked) { return 3000 + (worked < 2000000 ? worked : 2000000) / 8; }
+/* A stolen task finds its data in another core's cache, so a short wait is the better deal. It is
+ * never longer than two of the thief's own tasks took. */
+static int64_t patience(int64_t worked, int tasks) {
+    return 3000 + (worked < 2000000 ? worked : 2000000) / (tasks > 16 ? tasks / 2 : 8);
+}
 
 static void wake_children(int parent, int team) {
     for (int i = CHILDREN * parent + 1; i <= CHILDREN * (parent + 1) && i < team; i++) {
@@ -109,14 +112,15 @@ static void worker(void *own_seat) {
         const uint64_t job = atomic_load(&pool.job);
         const int64_t started = monotonic_ns();
         wake_children(me, TEAM(job));
-        report(drain(me, me));
+        const int ran = drain(me, me);
+        report(ran);
         const int64_t finished = monotonic_ns();
         bool may_steal = true;
         for (unsigned spins = 1; !has_new_job(me, job); spins++) {
             cpu_relax();
             if (spins % 16) continue;
             const int64_t waited = monotonic_ns() - finished;
-            if (may_steal && waited > patience(finished - started)) {
+            if (may_steal && waited > patience(finished - started, ran)) {
                 may_steal = false;
                 report(steal(me, TEAM(job), MAX_VICTIMS));
             }
@@ -156,13 +160,14 @@ static int run_job(int count, int team) {
     steer_workers(team);
     atomic_store(&pool.job, WORD(++pool.jobs, count, team));
     wake_children(0, team);
-    int left_to_workers = count - drain(0, 0);
+    const int ran = drain(0, 0);
+    int left_to_workers = count - ran;
     int64_t finished = monotonic_ns(), waited = 0;
     const int64_t worked = finished - started;
     bool may_steal = true;
     while (atomic_load(&pool.done) != pool.done_before + left_to_workers) {
         cpu_relax();
-        if (may_steal && waited > patience(worked)) {
+        if (may_steal && waited > patience(worked, ran)) {
             may_steal = false;
             left_to_workers -= steal(0, team, team);
             finished = monotonic_ns();

@@ -10,7 +10,9 @@ from fastmlp._engine.kernels cimport current_backend, fm_block, fm_kernels
 from fastmlp._engine.team cimport hold_largest
 
 cdef enum:
-    MOVED_BYTES = 256 << 10
+    PROBE_ROWS = 200
+    PROBE_COLUMNS = 272
+    STRIP_COLUMNS = 64
 
 cdef list jobs = []
 cdef int64_t last_end
@@ -55,14 +57,33 @@ def trace(call):
 
 cdef struct Probe:
     const fm_kernels* kernels
-    fm_block block
-    int64_t worker_started
+    float* values  # (PROBE_ROWS, PROBE_COLUMNS)
+    int64_t worker_started, worker_ns
 
 
-cdef void fill_on_worker(void* context, Py_ssize_t _index, int thread) noexcept nogil:
+cdef int64_t sweep(Probe* probe, bint writes) noexcept nogil:
+    """Time a pass over the values in strips of columns, as products make them."""
+    cdef int64_t started = nanoseconds()
+    cdef Py_ssize_t index
+    cdef fm_block strip = fm_block(NULL, PROBE_ROWS, STRIP_COLUMNS, PROBE_COLUMNS)
+    for index in range(PROBE_COLUMNS // STRIP_COLUMNS):
+        strip.data = probe.values + index * STRIP_COLUMNS
+        if writes:
+            probe.kernels.fill(strip, NULL)
+        else:
+            probe.kernels.peak(strip)
+    return nanoseconds() - started
+
+
+cdef void do_nothing(void* _context, Py_ssize_t _index, int _thread) noexcept nogil:
+    pass
+
+
+cdef void write_on_worker(void* context, Py_ssize_t _index, int thread) noexcept nogil:
     cdef Probe* probe = <Probe*>context
     if thread:
-        probe.kernels.fill(probe.block, NULL)
+        probe.worker_ns = sweep(probe, True)
+        probe.worker_ns -= sweep(probe, True)
 
 
 cdef void await_worker(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -74,36 +95,35 @@ cdef void await_worker(void* context, Py_ssize_t index, int thread) noexcept nog
 
 
 def probe_cores(int repeats):
-    """Time two cores. Returns ns to wake a worker, and lists of ns to meet it and to move a line.
-
-    What the worker took no part in is left out, or None.
+    """Time two cores. Returns lists of ns: to wake a worker, to meet it, and the extra for reading
+    and for writing a cache line that the other core has. What the worker missed is left out.
     """
-    cdef const fm_kernels* kernels = current_backend(False, False).kernels
-    cdef Probe probe = Probe(kernels, fm_block(NULL, 0, 1024, 1024), 0)
-    cdef int64_t started, moved
+    cdef Probe probe = Probe(current_backend(False, False).kernels, NULL, 0, 0)
+    cdef double lines = PROBE_ROWS * (PROBE_COLUMNS // STRIP_COLUMNS) * STRIP_COLUMNS / 16
+    cdef int64_t started
     cdef uint64_t saved_mode
     cdef int events
-    probe.block.data = malloc(MOVED_BYTES)
-    if probe.block.data == NULL:
+    cdef char* memory = <char*>malloc(PROBE_ROWS * PROBE_COLUMNS * sizeof(float) + 64)
+    if memory == NULL:
         raise MemoryError()
-    meetings, lines, saved_mode = [], [], enter()
+    probe.values = <float*>(memory + 64 - <size_t>memory % 64)
+    wakes, meetings, reads, writes = [], [], [], []
+    saved_mode, started = enter(), nanoseconds()
     try:
-        started = nanoseconds()
         run(await_worker, &probe, 2, 2)
-        wake = probe.worker_started - started if probe.worker_started else None
+        if probe.worker_started:
+            wakes.append(probe.worker_started - started)
         for _ in range(repeats):
-            probe.block.rows, started = 0, nanoseconds()
-            events = run(fill_on_worker, &probe, 2, 2)
+            started = nanoseconds()
+            events = run(do_nothing, NULL, 2, 2)
+            started = nanoseconds() - started
             if events & FM_HELPED:
-                meetings.append(nanoseconds() - started)
-            probe.block.rows = MOVED_BYTES // 4096
-            if run(fill_on_worker, &probe, 2, 2) & FM_HELPED:
-                started = nanoseconds()
-                probe.kernels.peak(probe.block)
-                moved = nanoseconds()
-                probe.kernels.peak(probe.block)
-                lines.append((2 * moved - started - nanoseconds()) * 64.0 / MOVED_BYTES)
+                meetings.append(started)
+            if run(write_on_worker, &probe, 2, 2) & FM_HELPED:
+                started = sweep(&probe, False)
+                reads.append((started - sweep(&probe, False)) / lines)
+                writes.append(probe.worker_ns / lines)
     finally:
         leave(saved_mode)
-        free(probe.block.data)
-    return wake, meetings, lines
+        free(memory)
+    return wakes, meetings, reads, writes

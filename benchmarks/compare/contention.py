@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 import joblib
 
 import fastmlp
 
+from ..suite import data
 from ..suite.workloads import TRAINING, Workload
 from .harness import Options, race
 from .report import Table, at_most
@@ -26,6 +28,11 @@ CONTENDED = ["mnist-adam-100", "mnist-tanh-500-b20", "letter-default", "letter-2
 INTERRUPTED = {
     "mnist-wide-1024x2, long epochs": replace(TRAINING["mnist-wide-1024x2"], rows=60_000),
     "digits-16-fullbatch, short epochs": TRAINING["digits-16-fullbatch"],
+    "full-batch lbfgs, seconds a gradient": Workload(
+        partial(data.noise, 400_000, 64),
+        "float32",
+        {"solver": "lbfgs", "hidden_layer_sizes": (700, 700)},
+    ),
     "letter-default, lbfgs": TRAINING["letter-default"].but(solver="lbfgs"),
 }
 INTERRUPT_DELAYS = [0.3, 0.41, 0.52, 0.63, 0.74]

@@ -1,8 +1,11 @@
 """Speed by the number of cores: measured for those that the machine has, simulated for more."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
+from statistics import median
 from typing import Any
 
 import joblib
@@ -47,7 +50,7 @@ class Job:
         layers, targets = network._layers(writable=True), np.zeros((len(y), sizes[-1]), "float32")
         total_rows = len(y) * settings["max_iter"]
         plan = network._bind(layers, Rows(X), targets, None, batch_rows, total_rows).plan
-        density = X.nnz / np.prod(X.shape) if sparse.issparse(X) else 1
+        density = np.asarray((X != 0).mean(axis=0)) if sparse.issparse(X) else np.ones(1)
         return simulate(self.call(threads), costs, plan, moved_lines(plan, sizes, density))
 
 
@@ -68,27 +71,32 @@ JOBS = {
 
 
 def _rows(job: Job, repeats: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A host may move the cores apart at any time, so only times from one round are compared."""
     present = [cores for cores in CORES if cores <= joblib.cpu_count()]
-    measured, simulated = dict.fromkeys(present, np.inf), dict.fromkeys(CORES, np.inf)
+    measured, simulated, ratios = defaultdict(list), defaultdict(list), []
     for turn in range(repeats):
+        times = {}
         for cores in present:
             (timing,) = race([Runner("fastmlp", job.call(cores))], 1).values()
-            measured[cores] = min(measured[cores], timing.seconds)
+            times[cores] = timing.seconds
+            measured[cores].append(times[1] / timing.seconds)
         costs = Costs.measure()
-        for cores in CORES if turn == 0 else CORES[:4]:
-            simulated[cores] = min(simulated[cores], job.simulate(cores, costs))
+        replayed = {cores: job.simulate(cores, costs) for cores in CORES[: 4 if turn else None]}
+        ratios.append(min(replayed[1], replayed[2]) / times[2])
+        for cores, seconds in replayed.items():
+            simulated[cores].append(replayed[1] / seconds)
+    ratio = median(ratios)
     # The controller drops to a smaller team where that is faster.
-    best = dict(zip(CORES, np.minimum.accumulate(list(simulated.values())).tolist(), strict=True))
-    ratio = best[2] / measured[2]
+    speedups = dict(zip(CORES, accumulate(map(median, simulated.values()), max), strict=True))
     return {
-        "One core (ms)": 1e3 * measured[1],
-        **{f"{cores} cores": measured[1] / measured[cores] for cores in present[1:]},
+        "One core (ms)": 1e3 * times[1],
+        **{f"{cores} cores": median(measured[cores]) for cores in present[1:]},
         "Simulated time over measured, 2 cores": ratio,
         REQUIRED: abs(ratio - 1) <= TOLERANCE,
     }, {
-        **{f"{cores} cores": best[1] / best[cores] for cores in CORES[1:]},
+        **{f"{cores} cores": speedups[cores] for cores in CORES[1:]},
         "Least on 8": job.least,
-        REQUIRED: best[1] / best[8] >= job.least,
+        REQUIRED: speedups[8] >= job.least,
     }
 
 
@@ -104,7 +112,8 @@ def scaling(options: Options) -> list[Table]:
     tables[1].notes.append(
         f"The real plan's tasks, timed in turn on one core and replayed side by side. Waking a "
         f"worker takes {costs.wake / 1e3:.0f} µs here, meeting it {costs.meeting:.0f} ns, and "
-        f"fetching a cache line from it {costs.line:.1f} ns more than from the core's own cache. "
+        f"a cache line that it has takes {costs.read:.1f} ns more to read and {costs.write:.1f} ns "
+        f"more to write. "
         f"Cores are taken to be alike and equally close, and memory to keep up with them all."
     )
     return tables

@@ -6,18 +6,21 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 from typing import Any, Self
+
+import numpy as np
 
 from fastmlp._engine import tracing
 
 # As in the pool:
-CHILDREN = 4
+CHILDREN = 7
 LINGER_NS = 1e6
 
 
-def _patience(worked_ns: float) -> float:
-    return 3000 + min(worked_ns, 2e6) / 8
+def _patience(worked_ns: float, tasks: int) -> float:
+    return 3000 + min(worked_ns, 2e6) / max(8, tasks // 2)
 
 
 @dataclass(frozen=True)
@@ -26,18 +29,14 @@ class Costs:
 
     wake: float
     meeting: float
-    line: float  # extra, for each of many cache lines that another core wrote
+    read: float  # extra, for a cache line that the other core wrote
+    write: float  # extra, for one that the other core holds
 
     @classmethod
     def measure(cls) -> Self:
         """Take the medians of some short probes."""
-        probes = [time.sleep(0.01) or tracing.probe_cores(100) for _ in range(15)]
-        wakes, meetings, lines = zip(*probes, strict=True)
-        return cls(
-            median(filter(None, wakes)),
-            median(ns for probe in meetings for ns in probe),
-            max(0, median(ns for probe in lines for ns in probe)),
-        )
+        probes = [time.sleep(0.01) or tracing.probe_cores(100) for _ in range(9)]
+        return cls(*(max(0, median(chain(*times))) for times in zip(*probes, strict=True)))
 
 
 def _job_ns(task_ns: list[float], threads: int, costs: Costs, asleep: bool) -> float:
@@ -49,7 +48,9 @@ def _job_ns(task_ns: list[float], threads: int, costs: Costs, asleep: bool) -> f
         deque(task_ns[count * i // threads : count * (i + 1) // threads]) for i in range(threads)
     ]
     depths = (math.ceil(math.log((CHILDREN - 1) * i + 1, CHILDREN) - 1e-9) for i in range(threads))
-    free = [(asleep * costs.wake * depth, i, False) for i, depth in enumerate(depths)]
+    # A parent wakes its children one after another.
+    delays = (depth + (i - 1) % CHILDREN / CHILDREN if i else 0 for i, depth in enumerate(depths))
+    free = sorted((asleep * costs.wake * delay, i, False) for i, delay in enumerate(delays))
     end = 0.0
     while count:
         now, thread, steals = heapq.heappop(free)
@@ -58,7 +59,7 @@ def _job_ns(task_ns: list[float], threads: int, costs: Costs, asleep: bool) -> f
         elif steals:
             now += next(filter(None, ranges[thread:] + ranges[:thread])).pop()
         else:
-            heapq.heappush(free, (now + _patience(now), thread, True))
+            heapq.heappush(free, (now + _patience(now, len(task_ns) // threads), thread, True))
             continue
         count, end = count - 1, max(end, now)
         heapq.heappush(free, (now, thread, steals))
@@ -67,19 +68,19 @@ def _job_ns(task_ns: list[float], threads: int, costs: Costs, asleep: bool) -> f
 
 
 def simulate(
-    call: Callable[[], Any], costs: Costs, plan: list[dict], moved_lines: list[list[float]]
+    call: Callable[[], Any], costs: Costs, plan: list[dict], moved_lines: list[list[np.ndarray]]
 ) -> float:
     """Return the call's seconds on its largest team. `plan` is its step's, or empty."""
     jobs, total = tracing.trace(call)
     stepper, phase, last_function, idle = jobs[0][1], -1, None, math.inf
     for function, context, threads, before_ns, task_ns in jobs:
-        lines = [0.0] * len(task_ns)
+        lines = np.zeros((len(task_ns), 2))
         if plan and context == stepper:
             if not (function == last_function and plan[phase]["cut"] == "shards"):  # a new round
                 phase = (phase + 1) % len(plan)
                 lines = moved_lines[phase]
             last_function = function
-        task_ns = [ns + costs.line * count for ns, count in zip(task_ns, lines, strict=True)]
+        task_ns = (task_ns + np.dot(lines, [costs.read, costs.write])).tolist()
         job_ns = _job_ns(task_ns, threads, costs, idle + before_ns > LINGER_NS)
         idle = 0 if threads > 1 else idle + before_ns + job_ns
         total += before_ns + job_ns

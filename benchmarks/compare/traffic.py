@@ -1,7 +1,8 @@
-"""Counts the cache lines that each task of a plan must fetch from another core."""
+"""Counts the cache lines that each task of a plan must get from other cores."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -61,11 +62,11 @@ def _accesses(plan: list[dict], phase: dict, index: int, sizes: list[int]) -> It
         yield True, ("coefs", layer), rows, columns
 
 
-def moved_lines(plan: list[dict], sizes: list[int], density: float = 1) -> list[list[float]]:
-    """Return, for each phase, the lines that each task fetches once steps have settled.
+def moved_lines(plan: list[dict], sizes: list[int], density: np.ndarray) -> list[list[np.ndarray]]:
+    """Return, for each phase, the lines that each task must (fetch, take over) in a later step.
 
-    With sparse input, a task touches only `density` of the input's values, and of the first
-    layer's weights those that its rows name.
+    `density` is the share of each input column that is stored. With sparse input, the passes touch
+    only those of the first layer's weights that their rows name.
     """
     batch_rows = 0 if plan[0]["cut"] == "shards" else max(r.stop for r, _ in plan[0]["tasks"])
 
@@ -74,23 +75,25 @@ def moved_lines(plan: list[dict], sizes: list[int], density: float = 1) -> list[
         rows, columns = sizes[name[1] : name[1] + 2] if weights else (batch_rows, sizes[name[1]])
         return np.zeros((rows, -(-columns // LINE_VALUES)), np.uint64)
 
+    named = cache(lambda rows: np.mean(1 - (1 - density) ** rows))
     holders: dict[tuple[Any, ...], np.ndarray] = {}  # one bit for each core, in each line
     for _step in range(2):
-        moved: dict[int, list[float]] = defaultdict(list)
+        moved: dict[int, list[np.ndarray]] = defaultdict(list)
         for number, phase in enumerate(plan):
             count = len(phase["tasks"])
             threads = min(phase["threads"], count)
             for index in range(count):
-                core, total = np.uint64(1 << ((index + 1) * threads - 1) // count), 0.0
+                core, total = np.uint64(1 << ((index + 1) * threads - 1) // count), np.zeros(2)
                 for writes, name, rows, columns in _accesses(plan, phase, index, sizes):
                     if name not in holders:
                         holders[name] = untouched(name)
                     first, stop = columns.start // LINE_VALUES, -(-columns.stop // LINE_VALUES)
                     lines = holders[name][rows.start : rows.stop, first:stop]
-                    share = density if name == ("values", 0) else 1
-                    if name == ("coefs", 0) and not writes and phase["cut"] == "rows":
-                        share = 1 - (1 - density) ** len(phase["tasks"][index][0])
-                    total += share * np.count_nonzero((lines & core == 0) & (lines != 0))
+                    share = density.mean() if name == ("values", 0) else 1
+                    if name == ("coefs", 0) and plan[0]["cut"] == "nothing":
+                        share = named(batch_rows if writes else len(phase["tasks"][index][0]))
+                    is_foreign = lines != core if writes else lines & core == 0
+                    total[int(writes)] += share * np.count_nonzero(is_foreign & (lines != 0))
                     lines[...] = core if writes else lines | core
                 moved[number].append(total)
     return list(moved.values())
