@@ -25,6 +25,7 @@ from .harness import Options
 from .inputs import frames, inputs
 from .lbfgs import lbfgs
 from .memory import memory
+from .methods import methods
 from .report import AGREES, REQUIRED
 from .runners import PEERS
 from .scaling import scaling
@@ -37,7 +38,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(training, sweep, lbfgs, inputs, frames, prediction, streaming, avx2),
-        *(memory, contention, features, paths, recipe, scaling, bfloat16, standardised),
+        *(memory, contention, features, paths, recipe, methods, scaling, bfloat16, standardised),
         *(cluster, replicas, spilling),
     )
 }

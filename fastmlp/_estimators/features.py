@@ -51,6 +51,9 @@ def read_features(model: Any, X: Data, *, reset: bool = False, by_column: bool =
 
 def validated(model: Any, X: Data, reset: bool) -> Data:
     if sparse.issparse(X) and X.dtype.kind != "c":
+        state = model.__dict__
+        if "feature_names_in_" not in state and X.shape[1:] == (state.get("n_features_in_"),):
+            return as_matrix(X)
         return validate_data(model, as_matrix(X), reset=reset, skip_check_array=True)
     refuse_masked(X, "X")
     is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"

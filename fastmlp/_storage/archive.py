@@ -20,6 +20,7 @@ from fastmlp._typing import Array
 
 HEADER = "fastmlp.json"
 MAX_HEADER_BYTES = 2**26
+READ_BYTES = 2**17  # at a time, so that they stay in cache
 
 
 def copy_owner(source: Path, target: Path) -> None:
@@ -99,11 +100,13 @@ def read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
     with archive.open(info) as member:
         if npy.read_magic(member) != (1, 0):
             raise ValueError(f"{info.filename} is not in .npy format 1.0")
-        shape, _, dtype = npy.read_array_header_1_0(member)
+        shape, is_fortran, dtype = npy.read_array_header_1_0(member)
         if dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
             raise ValueError(f"{info.filename} has the unsupported dtype {dtype}")
         if math.prod(shape) * dtype.itemsize != info.file_size - member.tell():
             raise ValueError(f"{info.filename} declares a shape, {shape}, that it does not hold")
-        member.seek(0)
-        array = npy.read_array(member, allow_pickle=False)
+        content = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+        for start in range(0, len(content), READ_BYTES):  # the last read checks the checksum
+            content[start : start + READ_BYTES] = np.frombuffer(member.read(READ_BYTES), np.uint8)
+    array = content.view(dtype).reshape(shape, order="F" if is_fortran else "C")
     return np.asarray(array, dtype.newbyteorder("="))
