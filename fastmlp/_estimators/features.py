@@ -112,6 +112,8 @@ def pandas_values(X: Data, by_column: bool) -> Data:
 
 
 def polars_values(X: Data, by_column: bool) -> Data:
+    if len(X) == 1:  # to_numpy would wake Polars's threads
+        return matrix_of([list(X.row(0))])
     if len(X) <= FEW_ROWS:
         return X.to_numpy()
     return as_columns([column.to_numpy() for column in X.iter_columns()]) if by_column else None
