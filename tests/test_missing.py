@@ -1,5 +1,7 @@
 """Masked regression targets are missing. Every other missing value is refused."""
 
+from collections import deque
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -105,6 +107,7 @@ SPOILERS = {
     "polars": lambda v: (pl.Series if v.ndim == 1 else pl.DataFrame)(with_nat(v).astype("m8[ms]")),
     "masked": with_mask,
     "list of masked": lambda values: list(with_mask(values)),
+    "deque of masked": lambda values: deque(with_mask(values)),
 }
 
 
@@ -117,6 +120,7 @@ def test_missing_values_are_never_read_as_numbers(form):
         lambda: network.train_epoch(X, target, SGD(), sample_weight=row_weights),
         lambda: network.backward(X, spoil(X[:, :1])),
         lambda: classifier().fit(X, spoil(labels)),
+        lambda: classifier().fit(X, labels).score(X, spoil(labels)),
     ]
     if "masked" not in form:
         calls += [lambda: regressor().fit(X, spoil(target))]
@@ -143,3 +147,35 @@ def test_a_mask_that_hides_nothing_changes_nothing():
 def test_labels_cannot_be_missing(loss):
     with pytest.raises(ValueError, match="missing"):
         Network([4, 1], loss=loss).loss_and_gradients(X, with_mask(labels * 0))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["a", "b"] * 29 + ["a", np.nan],
+        ("a", "b") * 29 + ("a", np.float32("nan")),
+        pd.Series(["a", "b"] * 29 + ["a", None], dtype="string"),
+        pl.Series(["a", "b"] * 29 + ["a", None]),
+    ],
+    ids=["list", "tuple", "pandas", "polars"],
+)
+def test_a_gap_in_text_labels_is_neither_a_class_nor_a_mistake(y):
+    model = classifier().fit(X, ["a", "b", "nan"] * 20)
+    assert model.classes_.tolist() == ["a", "b", "nan"]
+    for call in (model.fit, model.score):
+        with pytest.raises(ValueError, match="missing"):
+            call(X, y)
+
+
+def test_a_deque_of_rows_keeps_their_masks():
+    y, network = hidden(Y, GAPS, 99), Network([4, 3])
+    assert_identical(regressor().fit(X, deque(y)), regressor().fit(X, y))
+    assert network.loss_and_gradients(X, deque(y))[0] == network.loss_and_gradients(X, y)[0]
+
+
+def test_a_masked_gradient_is_refused():
+    network = Network([4, 1])
+    gradients = network.loss_and_gradients(X, target)[1]
+    gradients.coefs[0] = with_mask(gradients.coefs[0])
+    with pytest.raises(ValueError, match="masked"):
+        network.step(SGD(), gradients)

@@ -206,6 +206,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             else:
                 if (rows := Rows(read_features(self, X, by_column=True))).shape[0] == len(labels):
                     return self._default_score(rows, None, targets, weights)
+        if labels.ndim == 1:
+            find_classes(labels)  # refuses missing labels, which would count as mistakes
         return float(accuracy_score(labels, self.predict(X), sample_weight=weights))
 
     def _logits(self, X: Data) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastmlp._network import positions_in
-from fastmlp._network.arrays import as_finite, as_present, has_mask, well_formed
+from fastmlp._network.arrays import as_finite, as_masked, as_present, has_mask, well_formed
 from fastmlp._typing import Array, Data
 
 
@@ -27,7 +27,7 @@ def as_targets(y: Data, *, keep_mask: bool = False, warn: bool = True) -> Array:
     targets: Array = y
     if type(y) is not np.ndarray:
         if keep_mask and has_mask(y):
-            targets = np.ma.asarray(y)
+            targets = as_masked(y)
         elif is_polars_series(y):
             targets = y.to_numpy()  # asarray would go on to pad text to one width
         else:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import deque
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,12 +17,25 @@ READABLE_DTYPES = [np.dtype(name) for name in ("float64", *SOURCE_DTYPES)]
 NAT_AS_NUMBER = float(np.iinfo(np.int64).min)  # what a cast makes of a missing date or duration
 
 
+def holds_any(values: Data, kinds: type | tuple[type, ...]) -> bool:
+    """Say whether this is a list, or the like, with an item of one of these types."""
+    if isinstance(values, (list, tuple, deque)):
+        for kind in set(map(type, values)):
+            if issubclass(kind, kinds):
+                return True
+    return False
+
+
 def has_mask(values: Data) -> bool:
     """Say whether this is a masked array, or a list of them, in which any entry is masked."""
-    if isinstance(values, list | tuple):
-        is_suspect = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values)))
-        return is_suspect and any(map(np.ma.is_masked, values))
-    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.is_masked(values)
+    return holds_any(values, np.ma.MaskedArray) and any(map(np.ma.is_masked, values))
+
+
+def as_masked(values: Data) -> Array:
+    """Join the masks of a sequence's items, which NumPy does only for lists and tuples."""
+    return np.ma.asarray(list(values) if isinstance(values, deque) else values)
 
 
 def refuse_masked(values: Data, name: str) -> None:
@@ -40,7 +54,11 @@ def as_present(values: Data, name: str) -> Array:
     if type(values) is np.ndarray:
         return values
     refuse_masked(values, name)
-    return np.asarray(values)
+    array = np.asarray(values)
+    is_mixed = array.dtype.kind in "US" and holds_any(values, (float, np.floating))
+    if is_mixed and any(value != value for value in values):  # NumPy has written it as "nan"
+        raise ValueError(f"{name} has NaN, a missing value, among its text. Fill or drop it.")
+    return array
 
 
 def is_by_column(X: Data) -> bool:

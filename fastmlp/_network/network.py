@@ -15,11 +15,13 @@ from fastmlp._engine.rows import Rows
 from fastmlp._engine.training import Trainer, apply_gradient, backpropagate
 from fastmlp._network.arrays import (
     as_finite,
+    as_masked,
     as_matrix,
     as_present,
     as_weights,
     has_mask,
     realigned,
+    refuse_masked,
 )
 from fastmlp._network.optimizers import Optimizer
 from fastmlp._network.parameters import KINDS, Gradients, initial_parameters
@@ -317,6 +319,7 @@ class Network(Saved):
         shapes, expected = list(map(np.shape, arrays)), [w.shape for w in self._arrays()]
         if shapes != expected:
             raise ValueError(f"The gradients have shapes {shapes}, but the weights {expected}.")
+        refuse_masked(arrays, "A gradient")
         flat = as_finite(np.concatenate(arrays, axis=None), self.dtype, "A gradient")
         rollback = Rollback()
         rollback.keep_attributes(optimizer)
@@ -440,9 +443,7 @@ class Network(Saved):
         if self.loss == "softmax_cross_entropy":
             targets = as_codes(y, outputs, "y").astype(np.int32)
         else:
-            columns = as_columns(
-                np.ma.asarray(y) if has_missing else as_present(y, "y"), self.dtype
-            )
+            columns = as_columns(as_masked(y) if has_missing else as_present(y, "y"), self.dtype)
             targets = for_loss(columns, self.loss, self.quantile)
             if targets.shape != (count, outputs):
                 raise ValueError(
