@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from models import assert_identical, classifier, regressor, task, weights
 from oracle import assert_close, twins, weights_of
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import r2_score
 
 from fastmlp import SGD, Adam, Network, reference
@@ -179,3 +180,17 @@ def test_a_masked_gradient_is_refused():
     gradients.coefs[0] = with_mask(gradients.coefs[0])
     with pytest.raises(ValueError, match="masked"):
         network.step(SGD(), gradients)
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_one_row_with_targets_has_no_r_squared(rows):
+    y = np.ma.masked_all((rows, 3))
+    y[0, :2] = 1
+    with pytest.warns(UndefinedMetricWarning):
+        assert np.isnan(regressor().fit(X, Y).score(X[:rows], y))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_score_that_overflows_is_an_error_and_not_nan():
+    with pytest.raises(ValueError, match="overflow"):
+        regressor().fit(X, target).score(X, target * 1e200)

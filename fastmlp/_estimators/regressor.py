@@ -1,5 +1,6 @@
 """The regressor: one or several numeric targets."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
@@ -128,9 +129,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
             raise ValueError("There is nothing to score: no row has both a target and a weight.")
         if is_list:
             return d_squared(predicted, y, weights, self.quantiles_)
-        if len(y) < 2:  # scikit-learn warns that R² is undefined
-            return float(r2_score(y, predicted))
-        return r_squared(predicted, y, weights)
+        if known.sum() < 2:  # scikit-learn warns that R² is undefined
+            return float(r2_score([0], [0]))
+        if math.isnan(score := r_squared(predicted, y, weights)):
+            raise ValueError("The sums of squares in R² overflow. Scale y and sample_weight.")
+        return score
 
     def _learn_targets(self, y: Array, classes: ArrayLike | None) -> None:
         self._note_quantiles()
