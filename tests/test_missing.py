@@ -155,10 +155,11 @@ def test_labels_cannot_be_missing(loss):
     [
         ["a", "b"] * 29 + ["a", np.nan],
         ("a", "b") * 29 + ("a", np.float32("nan")),
+        [["a"], ["b"]] * 29 + [["a"], [np.nan]],
         pd.Series(["a", "b"] * 29 + ["a", None], dtype="string"),
         pl.Series(["a", "b"] * 29 + ["a", None]),
     ],
-    ids=["list", "tuple", "pandas", "polars"],
+    ids=["list", "tuple", "column", "pandas", "polars"],
 )
 def test_a_gap_in_text_labels_is_neither_a_class_nor_a_mistake(y):
     model = classifier().fit(X, ["a", "b", "nan"] * 20)

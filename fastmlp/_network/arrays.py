@@ -55,9 +55,10 @@ def as_present(values: Data, name: str) -> Array:
         return values
     refuse_masked(values, name)
     array = np.asarray(values)
-    is_mixed = array.dtype.kind in "US" and holds_any(values, (float, np.floating))
-    if is_mixed and any(value != value for value in values):  # NumPy has written it as "nan"
-        raise ValueError(f"{name} has NaN, a missing value, among its text. Fill or drop it.")
+    if array.dtype.kind in "US" and holds_any(values, (float, np.floating, list, tuple)):
+        cells = np.array(values, object)  # as text, NaN has become "nan"
+        if (cells != cells).any():
+            raise ValueError(f"{name} has NaN, a missing value, among its text. Fill or drop it.")
     return array
 
 
