@@ -195,3 +195,10 @@ def test_one_row_with_targets_has_no_r_squared(rows):
 def test_a_score_that_overflows_is_an_error_and_not_nan():
     with pytest.raises(ValueError, match="overflow"):
         regressor().fit(X, target).score(X, target * 1e200)
+
+
+def test_nat_among_objects_is_found_wherever_sorting_leaves_it():
+    for start in range(0, 200, 10):  # the place depends on the labels' hashes
+        y = np.fromiter(with_nat(labels) + start, object)
+        with pytest.raises(ValueError, match="missing"):
+            classifier().fit(X, y)

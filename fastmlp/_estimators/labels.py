@@ -81,10 +81,7 @@ def find_classes(labels: Array) -> Array:
         raise ValueError("Unknown label type: each label must be one real number, string or such.")
     if classes.dtype.kind == "f" and (as_finite(classes, np.float64, "y") % 1).any():
         raise ValueError("Unknown label type: y is continuous. Use MLPRegressor to predict it.")
-    if any(
-        label is None or label != label
-        for label in (classes if classes.dtype == object else classes[-1:])
-    ):
+    if (classes != classes).any() or (classes.dtype == object and None in classes.tolist()):
         raise ValueError("y has missing labels.")
     return classes
 
