@@ -163,6 +163,17 @@ def test_inputs_are_named_and_hold_no_rare_level():
     assert b"secret" not in graph.SerializeToString()
 
 
+def test_each_input_has_a_name_of_its_own():
+    pytest.importorskip("skl2onnx")
+    frame = pd.DataFrame({"": TARGET, 1: -TARGET})
+    graph = fastmlp.to_onnx(TabularRegressor(1).fit(frame, TARGET), frame)
+    pytest.importorskip("onnx").checker.check_model(graph, full_check=True)
+    assert [entry.name for entry in graph.graph.input] == ["column_0", "1"]
+    frame["1"] = TARGET**2
+    with pytest.raises(ValueError, match="named '1' too"):
+        fastmlp.to_onnx(TabularRegressor(1).fit(frame, TARGET), frame)
+
+
 @pytest.mark.parametrize(
     "spell", ["${},000.00".format, "{} March 2024".format, "so it is {}".format]
 )

@@ -127,7 +127,9 @@ def features(g: Graph, reader: Reader, X: Any) -> tuple[str, dict[str, Signature
             dtype = np.dtype(np.float32) if dtype == np.float32 else DOUBLE
             inputs["X"], x = (dtype, [None, len(reader.names)]), take(g, "X", [j])
         else:
-            x = str(column.name)
+            x = str(column.name) or f"column_{j}"  # in ONNX, an empty name is an absent input
+            if x in inputs:
+                raise _refusal(column, f"another column's input is named {x!r} too. Rename one")
             inputs[x] = dtype, [None, 1]
         if not isinstance(reading, CategoryReading | TruthReading):
             parts[j] = g.cast(x, DOUBLE)
