@@ -144,3 +144,11 @@ def test_intervals_know_that_customers_are_new():
 def test_coverage_is_a_share(fitted, coverage):
     with pytest.raises(ValueError, match="coverage must be"):
         fitted.predict_interval([[0, 0]], coverage)
+
+
+def test_rows_of_little_weight_do_not_widen_the_intervals():
+    random = np.random.RandomState(0)
+    X, is_wild = random.randn(300, 1), np.arange(300) >= 200
+    y = np.where(is_wild, 1e6, X[:, 0] + 0.2 * random.randn(300))
+    model = TabularRegressor(1, random_state=0).fit(X, y, np.where(is_wild, 1e-12, 1))
+    assert np.ptp(model.predict_interval(X), axis=1).mean() < 1.5  # the noise alone needs 0.66

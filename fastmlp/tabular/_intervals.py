@@ -67,7 +67,8 @@ def base_half_width(errors: Array, half_widths: Array, weights: Array) -> float:
             np.average(np.maximum(levels * misses, (levels - 1) * misses).sum(1), 0, weights)
         )
 
-    return min((float(share * np.abs(errors).mean()) for share in _BASES), key=loss)
+    mean_error = float(np.average(np.abs(errors), 0, weights))
+    return min((share * mean_error for share in _BASES), key=loss)
 
 
 def score_quantiles(scores: Array, weights: Array) -> Array:

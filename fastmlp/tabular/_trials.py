@@ -127,7 +127,8 @@ class Trainer:
             return Encoded(inputs, rows.y - blended(blend, outputs), rows.weights)
 
         train, held = of_residuals(train), of_residuals(held)
-        unit = np.maximum(np.nanmean(np.abs(train.y), 0), 1e-6)
+        sizes = np.ma.masked_invalid(np.abs(train.y))
+        unit = np.maximum(np.ma.getdata(np.ma.average(sizes, 0, train.weights)), 1e-6)
         train, held = (r._replace(y=_intervals.spread_targets(r.y, unit)) for r in (train, held))
         settings = _intervals.SPREAD_SETTINGS | schedule(len(train.y), _intervals.SPREAD_EPOCHS)
         network = MLPRegressor(**settings, **self._run_settings(random))
