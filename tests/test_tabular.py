@@ -2,10 +2,12 @@
 
 import pickle
 import threading
+from concurrent.futures import CancelledError, Future
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from models import monitor_of, scores_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -427,3 +429,65 @@ def test_a_progress_bar_works_with_weights_and_metadata_routing(capsys):
         model = classifier(n_splits=2, class_weight="balanced").set_callbacks(ProgressBar())
         model.fit(X, y > 1.7)
     assert "100%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("n_rows, weight", [(80, None), (400, None), (400, 1500)])
+def test_weights_do_not_store_a_few_ids(n_rows, weight):
+    ids = [f"person{row}@example.com" if row < 80 else None for row in range(n_rows)]
+    X = pd.DataFrame({"size": np.arange(n_rows), "id": ids})
+    model = classifier(class_weight="balanced").fit(X, X["size"] < 10, weight)
+    assert b"person" not in pickle.dumps(model)
+
+
+def test_rows_and_batches_with_names_are_matched_by_name():
+    X = pd.DataFrame(np.random.RandomState(0).randn(40, 3), columns=["a", "b", "c"])
+    model, other = regressor().fit(X, X["a"]), X[["c", "a", "b"]]
+    batch = pa.RecordBatch.from_pandas(other)
+    for rows in [row for _, row in other.iterrows()], list(other.itertuples()), batch:
+        assert_array_equal(model.predict(rows), model.predict(X))
+    assert list(regressor().fit(batch, X["a"]).feature_names_in_) == ["c", "a", "b"]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_validation_targets_are_matched_by_name(frame):
+    X = np.linspace(0, 1, 40)[:, None]
+    y = frame({"up": X[:, 0], "down": -9 * X[:, 0]})
+    same, swapped = (regressor().fit(X, y, X_val=X, y_val=v) for v in (y, y[["down", "up"]]))
+    assert_array_equal(swapped.predict_interval(X), same.predict_interval(X))
+
+
+def test_a_missing_group_in_a_list_of_text_is_refused():
+    with pytest.raises(ValueError, match="groups has missing values"):
+        regressor().fit([[1], [2], [3]], [1, 2, 3], groups=["a", "b", np.nan])
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_a_fit_that_breaks_off_stops_its_threads_and_keeps_the_model(error, monkeypatch):
+    X, y = messy_table(50, 0)
+    model = regressor(n_threads=2).fit(X, y)
+    before, run = pickle.dumps(model.set_params(n_splits=4)), _trials.Trainer.run
+    workers, outcomes, all_began = [], [], threading.Barrier(3, timeout=60)
+
+    def run_once_cancelled(trainer, *arguments):
+        workers.append(threading.current_thread())
+        all_began.wait()
+        trainer.cancelled.wait(60)
+        try:
+            outcomes.append(run(trainer, *arguments))
+        except CancelledError:
+            outcomes.append("cancelled")
+
+    def break_off(future):
+        """Ctrl-C, like a worker's error, surfaces where the caller waits for a split."""
+        all_began.wait()
+        raise error
+
+    monkeypatch.setattr(_trials.Trainer, "run", run_once_cancelled)
+    monkeypatch.setattr(Future, "result", break_off)
+    with pytest.raises(error):
+        model.fit(X, -y)
+    for worker in workers:
+        worker.join(60)
+    assert outcomes == ["cancelled", "cancelled"]
+    assert not any(worker.is_alive() for worker in workers)
+    assert pickle.dumps(model) == before

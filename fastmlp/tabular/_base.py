@@ -19,6 +19,7 @@ from fastmlp._storage.stored import Saved, refuse_unknown
 from fastmlp._typing import Array, Seed, State
 from fastmlp.tabular import _state
 from fastmlp.tabular._fitting import run_splits
+from fastmlp.tabular._frames import in_order_of
 from fastmlp.tabular._goals import Goal
 from fastmlp.tabular._importance import as_shares
 from fastmlp.tabular._model import Ensemble, thread_count
@@ -150,11 +151,13 @@ class TabularEnsemble(Saved, CallbackSupportMixin, BaseEstimator):  # type: igno
             raise ValueError("fit requires y to be passed, but the target y is None.")
         targets = self._targets()
         codes, weights = targets.learn(y, sample_weight)
-        reader, table = Reader.learn(X, weights, self.column_kinds)
+        # A class's weight does not make its rows' rare levels any commoner.
+        counts = row_weights(sample_weight, len(weights)) * (weights > 0)
+        reader, table = Reader.learn(X, counts, self.column_kinds)
         group_numbers = None if groups is None else group_codes(groups, weights > 0)
         data, validation = _sample(table, codes, weights, group_numbers), None
         if X_val is not None:
-            codes, weights = targets.read(y_val, sample_weight_val)
+            codes, weights = targets.read(in_order_of(y, y_val), sample_weight_val)
             if len(table := reader.read(X_val)) != len(weights):
                 raise ValueError(f"X_val has {len(table)} rows, but y_val has {len(weights)}.")
             if not weights.any():

@@ -56,13 +56,39 @@ def is_records(X: Any) -> bool:
     return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], dict | Mapping)
 
 
+def as_records(X: Any, names: Sequence[Any]) -> Any:
+    """Turn a list of pandas rows or named tuples that have these names into dicts."""
+    if not isinstance(X, list | tuple) or not X or is_records(X):
+        return X
+    for method in "_asdict", "to_dict":
+        if all(hasattr(row, method) for row in X) and getattr(X[0], method)().keys() >= set(names):
+            return [getattr(row, method)() for row in X]
+    return X
+
+
+def _as_frame(X: Any) -> Any:
+    """Return a narwhals frame, or X itself if it is not a table with names."""
+    frame = nw.from_native(X, pass_through=True)
+    is_arrow_batch = frame is X and hasattr(X, "__arrow_c_array__") and hasattr(X, "schema")
+    return nw.from_arrow(X, backend="pyarrow") if is_arrow_batch else frame
+
+
+def in_order_of(first: Any, second: Any) -> Any:
+    """If both are DataFrames with the same columns, order the second's like the first's."""
+    model, frame = _as_frame(first), _as_frame(second)
+    are_frames = isinstance(model, nw.DataFrame) and isinstance(frame, nw.DataFrame)
+    if not are_frames or set(model.columns) != set(frame.columns):
+        return second
+    return frame[:, [frame.columns.index(name) for name in model.columns]].to_native()
+
+
 def column_names(X: Any) -> list[Any] | None:
     """Return the names of a DataFrame's columns or of the records' keys, and None for an array."""
     if is_records(X):
         return list(dict.fromkeys(key for record in X for key in record))
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise TypeError("X is a single dict. Pass a list of dicts, one for each row: [X].")
-    frame = nw.from_native(X, pass_through=True)
+    frame = _as_frame(X)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
     if not isinstance(frame, nw.DataFrame):
@@ -76,7 +102,7 @@ def named_columns(X: Any, names: Sequence[Any]) -> list[Column]:
     """Return these columns of a DataFrame or of a list of dicts."""
     if is_records(X):
         return [Column(name, _objects(_cells_of(X, name), len(X))) for name in names]
-    frame = nw.from_native(X, eager_only=True)
+    frame = _as_frame(X)
     present = set(frame.columns)
     if missing := [name for name in names if name not in present]:
         raise ValueError(f"X lacks columns that were there in fit: {missing}.")

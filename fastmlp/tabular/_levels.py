@@ -138,6 +138,10 @@ def learn_levels(column: Column, weights: Array) -> tuple[CategoryReading | Trut
 
     if len(rows) <= _FEW_LEVELS:
         kept = {level for level in rows if weight[level] >= _MIN_WEIGHT_AMONG_FEW}
+        # A large table can have few IDs, in a column that is mostly empty.
+        single = {level for level in rows if rows[level] == 1}
+        if len(positions) > _FEW_LEVELS and 2 * len(single) > len(rows):
+            kept -= single
     else:
         kept = {level for level in rows if min(rows[level], weight[level]) >= MIN_ROWS}
     # A word such as "none" is the missing level, unless the column tells it apart from another.

@@ -16,7 +16,14 @@ from scipy import sparse
 from fastmlp._typing import Array
 from fastmlp.tabular._cells import Unreadable
 from fastmlp.tabular._dates import DateReading
-from fastmlp.tabular._frames import Column, array_columns, column_names, is_records, named_columns
+from fastmlp.tabular._frames import (
+    Column,
+    array_columns,
+    as_records,
+    column_names,
+    is_records,
+    named_columns,
+)
 from fastmlp.tabular._kinds import (
     KINDS,
     CellReading,
@@ -132,6 +139,8 @@ class Reader:
 
     def columns(self, X: Any, check_unnamed: Callable[[Any], object] = id) -> list[Column]:
         """Return the columns in use: named ones by name, and unnamed ones by position."""
+        if self.has_names:
+            X = as_records(X, [self.names[j] for j in self.used])
         names = [] if is_records(X) else column_names(X)
         if is_records(X) or (names is not None and self.has_names):
             return named_columns(X, [self.names[j] for j in self.used])

@@ -16,7 +16,7 @@ N_FOLDS = 5
 
 def group_codes(groups: Any, kept: Array) -> Array:
     """Number the groups of the rows that are `kept`."""
-    labels = np.asarray(groups)
+    labels = np.asarray(groups, object if isinstance(groups, list) else None)  # NaN is not "nan"
     if labels.shape != kept.shape:
         raise ValueError(f"groups has shape {labels.shape}, but X has {len(kept)} rows.")
     names, codes = Column("groups", labels[kept]).distinct
