@@ -14,6 +14,10 @@ cnp.import_array()
 
 MAX_WIDTH = 2**31 - 64  # BLAS takes 32-bit strides
 cdef Py_ssize_t max_width = MAX_WIDTH
+cdef str TIED = (
+    "shares memory with another layer's, and training cannot keep weights tied. Copy it, or tie "
+    "them in a loop of your own with Network.loss_and_gradients."
+)
 
 
 cdef class Layers:
@@ -27,7 +31,7 @@ cdef class Layers:
                   bint writable, bint bfloat16=False):
         cdef Net* net = &self.net
         cdef Layer* layer
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, j
         cdef Py_ssize_t shape[2]
         if dtype.type_num not in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
             raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
@@ -56,6 +60,11 @@ cdef class Layers:
             layer.coef = self.bind(coefs, i, "coefs", 2, writable, shape)
             layer.fan_in, layer.fan_out = shape[0], shape[1]
             layer.intercept = self.bind(intercepts, i, "intercepts", 1, writable, shape + 1)
+            for j in range(i if writable else 0):
+                if net.layers[j].coef == layer.coef:
+                    raise ValueError(f"coefs[{i}] {TIED}")
+                if net.layers[j].intercept == layer.intercept:
+                    raise ValueError(f"intercepts[{i}] {TIED}")
             net.parameters += (layer.fan_in + 1) * layer.fan_out
             if net.activation == FM_PRELU and i < net.depth - 1:
                 layer.slope = self.bind(slopes, i, "slopes", 1, writable, shape + 1)
@@ -69,10 +78,14 @@ cdef class Layers:
         """Check arrays[index] against `shape`, and fill in the sizes given there as -1."""
         cdef int axis
         array = arrays[index]
+        if not cnp.PyArray_CheckExact(array) and np.ma.is_masked(array):
+            raise ValueError(f"{name}[{index}] has masked entries. To prune, fill them with zero.")
         if not (
             cnp.PyArray_Check(array) and cnp.PyArray_TYPE(array) == self.dtype.type_num
             and (cnp.PyArray_ISCARRAY(array) if writable else cnp.PyArray_ISCARRAY_RO(array))
         ):
+            if writable and sum([np.shares_memory(array, other) for other in arrays]) > 1:
+                raise ValueError(f"{name}[{index}] {TIED}")
             array = np.array(array, self.dtype, order="C")
             if writable:
                 arrays[index] = array

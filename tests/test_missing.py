@@ -202,3 +202,9 @@ def test_nat_among_objects_is_found_wherever_sorting_leaves_it():
         y = np.fromiter(with_nat(labels) + start, object)
         with pytest.raises(ValueError, match="missing"):
             classifier().fit(X, y)
+
+
+def test_a_target_that_is_never_given_is_refused():
+    y = np.ma.array(np.ones((9, 2)), mask=[[False, True]] * 9)
+    with pytest.raises(ValueError, match="column 1 of y"):
+        regressor().fit(np.eye(9), y)

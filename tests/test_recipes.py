@@ -115,3 +115,22 @@ def test_warm_lbfgs_leaves_borrowed_arrays_alone(share):
         setattr(client, name, share(getattr(server, name)))
     assert not np.allclose(client.fit(X, -before).predict(X), before)
     assert_array_equal(server.predict(X), before)
+
+
+@pytest.mark.parametrize("tie", [np.transpose, np.asarray])
+def test_tied_weights_predict_but_are_not_silently_untied(tie):
+    rows = np.random.default_rng(0).normal(size=(20, 4))
+    model = fastmlp.MLPRegressor(hidden_layer_sizes=4).partial_fit(rows, rows)
+    model.coefs_[1] = tie(model.coefs_[0])
+    hidden = np.maximum(rows @ model.coefs_[0] + model.intercepts_[0], 0)
+    np.testing.assert_allclose(model.predict(rows), hidden @ model.coefs_[1] + model.intercepts_[1])
+    with pytest.raises(ValueError, match="tied"):
+        model.partial_fit(rows, rows)
+    assert np.shares_memory(*model.coefs_)
+
+
+def test_masked_weights_are_refused():
+    network = fastmlp.Network([2, 2])
+    network.coefs[0] = np.ma.array(network.coefs[0], mask=np.eye(2))
+    with pytest.raises(ValueError, match="masked"):
+        network.predict([[1, 1]])

@@ -119,6 +119,9 @@ class BaseMLP(Model):
         data, held = LocalDataset.of(self, given, matrix, y), None
         if given[2] is not None and not data.has_weight():  # training will not visit these rows
             data.rows.check(self._dtype)
+        is_whole = data.has_missing and fit.fresh and not fit.incremental and y.ndim == 2
+        if is_whole and (empty := np.flatnonzero(np.isnan(data.targets).all(axis=0))).size:
+            raise ValueError(f"Every entry in column {empty[0]} of y is masked. Drop that target.")
         if validation:
             held = LocalDataset.of(self, validation, *read_pair(self, validation))
             held.rows.check(self._dtype)
