@@ -34,7 +34,7 @@ cdef class Blocks:
     cdef const Net* net
 
     cdef int cut(self, const Net* net, tuple kinds, bint sparse, bint whole_arrays) except -1
-    cdef int add(self, Block array, bint whole_arrays) except -1
+    cdef int add(self, Block array, bint sparse, bint whole_arrays) except -1
 
 
 cdef void sum_gradient(

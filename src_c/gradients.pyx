@@ -42,14 +42,14 @@ cdef class Blocks:
                     array.values, array.rows = layer.coef, layer.fan_in
                 if array.values != NULL:
                     array.stored, array.ld = self.store_size, padded(array.width, net.itemsize)
-                    self.add(array, whole_arrays)
+                    self.add(array, sparse and i == 0, whole_arrays)
                     array.flat += array.rows * array.width
                     self.store_size += array.rows * array.ld
         if array.flat != net.parameters:
             raise ValueError(f"{kinds} must name each kind of parameter once.")
         return 0
 
-    cdef int add(self, Block array, bint whole_arrays) except -1:
+    cdef int add(self, Block array, bint sparse, bint whole_arrays) except -1:
         cdef:
             const Layer* layer = &self.net.layers[array.layer]
             const fm_tuning* tuning = self.net.backend.kernels.tuning
@@ -61,7 +61,9 @@ cdef class Blocks:
             width = even_size(width, tuning.block_row_bytes // itemsize)
             height = tuning.l1_bytes // (padded(width, itemsize) * itemsize)
             height = max(height // 2, min(height, array.rows // 32))  # enough for many cores
-            if layer.engine == BLAS:  # which packs the deltas anew for each block
+            if sparse:  # the update mostly sums these itself, so they need not fit L1
+                height = max(height, min(tuning.task_rows, array.rows // 64))
+            elif layer.engine == BLAS:  # which packs the deltas anew for each block
                 height = min(max(array.rows // 4, tuning.task_rows // 2), 2 * tuning.task_rows)
             # A product reads the inputs from the start of a vector.
             height = even_size(slab, min(height, ceil_div(array.rows, 2)))

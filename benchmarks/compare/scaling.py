@@ -73,7 +73,7 @@ JOBS = {
 def _rows(job: Job, repeats: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """A host may move the cores apart at any time, so only times from one round are compared."""
     present = [cores for cores in CORES if cores <= joblib.cpu_count()]
-    measured, simulated, ratios = defaultdict(list), defaultdict(list), []
+    measured, simulated, ratios, read_ns = defaultdict(list), defaultdict(list), [], []
     for turn in range(repeats):
         times = {}
         for cores in present:
@@ -82,6 +82,7 @@ def _rows(job: Job, repeats: int) -> tuple[dict[str, Any], dict[str, Any]]:
             measured[cores].append(times[1] / timing.seconds)
         costs = Costs.measure()
         replayed = {cores: job.simulate(cores, costs) for cores in CORES[: 4 if turn else None]}
+        read_ns.append(costs.read)
         ratios.append(min(replayed[1], replayed[2]) / times[2])
         for cores, seconds in replayed.items():
             simulated[cores].append(replayed[1] / seconds)
@@ -95,6 +96,7 @@ def _rows(job: Job, repeats: int) -> tuple[dict[str, Any], dict[str, Any]]:
         REQUIRED: abs(ratio - 1) <= TOLERANCE,
     }, {
         **{f"{cores} cores": speedups[cores] for cores in CORES[1:]},
+        "Reading the other core's line (ns)": median(read_ns),
         "Least on 8": job.least,
         REQUIRED: speedups[8] >= job.least,
     }

@@ -17,7 +17,7 @@
 /*   tiles                      BLAS                multiply-add
      sums vectors row depth     gain rows units     ns  latency dense sparse */
 #if defined(FM_ISA_AVX512)
-TUNE(  24,      4,  8,   64,       1, 256, 4096,  0.16,    3.2, 0.55,  0.65)
+TUNE(  24,      4,  8,   64,       1, 256, 4096,  0.16,    2.8, 0.55,  0.65)
 #elif defined(FM_ISA_AVX2)
 TUNE(  12,      3, 13,  128,       1, 256, 1024,  0.16,    4.5, 0.55,  0.65)
 #elif defined(FM_ISA_NEON)
