@@ -80,3 +80,22 @@ def network_results(network, optimizer, gradients):
     network.step(optimizer, gradients)
     network.train_epoch(X, labels, optimizer, batch_size=16, seed=5)
     return [before, network.predict(X[:5])]
+
+
+def written(frame):
+    """Adds what only format 2 reads: prices and days as people write them, and free text."""
+    size = frame["size"].fillna(0).clip(-9, 9).to_numpy()
+    return frame.assign(
+        price=[f"${1000 + 100 * value:,.2f}" for value in size],
+        due=[f"{row % 28 + 1:02}/03/2024" for row in range(len(frame))],
+        note=[
+            f"a very {'big' if x > 0 else 'small'} thing, number {i}" for i, x in enumerate(size)
+        ],
+    )
+
+
+def ensemble_results(model):
+    """Returns predictions, importances and a regressor's intervals, as one vector."""
+    rows = written(new_table())[:6]
+    intervals = model.predict_interval(rows) if hasattr(model, "predict_interval") else []
+    return np.concatenate([predictions(model, rows), model.feature_importances_, intervals], None)

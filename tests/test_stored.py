@@ -67,3 +67,16 @@ def test_tabular_estimators(name):
     y = labels if name == "tabular_classifier" else target
     anew = clone(model).fit(X, y)
     assert_allclose(stored.predictions(model.fit(X, y), X), stored.predictions(anew, X))
+
+
+@pytest.mark.parametrize("name", ["tabular_classifier", "tabular_regressor"])
+def test_tabular_estimators_of_version_2(name):
+    expected = json.loads((stored.FIXTURES / "version_2" / "tabular.json").read_text())[name]
+    saved = fastmlp.load(stored.FIXTURES / "version_2" / f"{name}.npz")
+    for model in (saved, stored.unpickle(f"version_2/{name}")):
+        assert [model.column_kinds_[key] for key in ("price", "due", "note")] == [
+            "number",
+            "date",
+            "text",
+        ]
+        assert_allclose(stored.ensemble_results(model), expected, 1e-5, 1e-5)
