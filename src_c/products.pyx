@@ -3,8 +3,6 @@
 The choice depends on shapes, density and platform, never on timing or thread count.
 """
 
-from libc.math cimport sqrt
-
 from fastmlp._engine.blas cimport add_product, has_matrix_unit
 from fastmlp._engine.kernels cimport (
     ALL_BLAS, ALL_SPARSE, CHOOSE_PRODUCTS, FM_B_TRANSPOSED_WEIGHTS, FM_B_WEIGHTS,
@@ -75,16 +73,14 @@ cdef double break_even_density(
     """The density of A below which skipping zeros beats the engine, from cycles per column of A."""
     cdef:
         const fm_tuning* tuning = backend.kernels.tuning
-        double vectors = min((n + backend.kernels.lanes - 1) // backend.kernels.lanes, 12)
-        double dense = tuning.dense_cycles * vectors
-        double per_nonzero = max(tuning.fma_latency, tuning.sparse_cycles * vectors)
+        Py_ssize_t lanes = backend.kernels.lanes, per_word = 2 if engine == BFLOAT16_TILES else 1
+        double vectors = min((n + lanes - 1) // lanes, 8 + 4 * per_word)
+        double dense = tuning.dense_cycles * vectors / per_word
+        double per_nonzero = max(tuning.fma_latency, tuning.sparse_cycles * vectors / per_word)
         double finding = 0.2 + (20 + 2 * vectors) / min(k, 64)
     if engine == BLAS:
         dense /= max(1.0, blas_gain(backend, m))
-    cdef double density = (dense - finding) / per_nonzero
-    if engine == BFLOAT16_TILES:  # a pair is skipped only if both are zero
-        return 1 - sqrt(1 - min(density, 1.0))
-    return density
+    return (dense - finding) / per_nonzero
 
 
 cdef bint suits_dots(const Backend* backend, const fm_product* job) noexcept nogil:

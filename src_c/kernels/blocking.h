@@ -8,7 +8,6 @@
 #define SPARSE_DEPTH 64                      /* one bit each in a word */
 #define MIN_USES_TO_PACK 16
 
-INLINE ptrdiff_t words_in(const fm_product *job) { return (job->k + PER_WORD - 1) / PER_WORD; }
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
 
 /* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, k). Contiguous rows begin `skew`
@@ -20,7 +19,7 @@ static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
             const real *const row = p->a + i * p->a_row - skew;
             uint64_t bits = 0;
             UNROLL for (int k = 0; k < SPARSE_DEPTH; k += LANES)
-                if (k < skew + p->k) bits |= nonzero_lanes(comparable(load(row + k))) << k;
+                if (k < skew + p->k) bits |= nonzero_lanes(load(row + k)) << k;
             nonzeros[i] = bits >> skew & low_bits(p->k);
         }
         return;
@@ -31,7 +30,7 @@ static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
         for (ptrdiff_t first = 0; first < p->k; first += 8 * REAL_BYTES) {
             vec_bits bits = splat_bits(0), bit = splat_bits(1);
             for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, p->k); k++, bit += bit)
-                bits |= bits_if(comparable(load(p->a + k * p->a_step + i)) != splat(0), bit);
+                bits |= bits_if(load(p->a + k * p->a_step + i) != splat(0), bit);
             real_bits lanes[LANES];
             memcpy(lanes, &bits, sizeof bits);
             for (int lane = 0; lane < LANES; lane++)
@@ -44,14 +43,14 @@ static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
  * panels of nearly equal width. */
 INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, ptrdiff_t top,
                            ptrdiff_t depth, ptrdiff_t left, ptrdiff_t right, bool packed) {
-    const ptrdiff_t widest = sparse ? ROW_VECTORS : TILE_VECTORS;
-    real bias[ROW_VECTORS * LANES];
+    const ptrdiff_t widest = sparse ? SPARSE_VECTORS : TILE_VECTORS;
+    real bias[SPARSE_VECTORS * LANES];
     ptrdiff_t remaining = vectors_in(right - left);
     for (ptrdiff_t panels = (remaining + widest - 1) / widest; panels; panels--) {
         const ptrdiff_t vectors = (remaining + panels - 1) / panels;
         const ptrdiff_t n = MIN(vectors * LANES, right - left);
         p.c = (real *)job->c + top * job->ldc + left;
-        if (job->rectifier && (p.starts || depth + p.k == words_in(job)))
+        if (job->rectifier && (p.starts || depth + p.k == job->k))
             p.rectifier = (const real *)job->rectifier + top * job->ldc + left;
         if (depth || job->accumulate) {
             p.start = p.c, p.ld_start = job->ldc;
@@ -61,13 +60,12 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
                                           : splat(0));
             p.start = bias, p.ld_start = 0;
         }
-        p.b = job->pack, p.ldb = vectors * LANES;
         if (packed)
-            pack_b(job, depth, p.k, left, n);
+            p.b = job->pack, p.ldb = pack_b(job, depth, p.k, left, n, sparse);
         else
             p.b = (const real *)job->b + depth * job->ldb + left, p.ldb = job->ldb;
-        if (p.starts && p.k < job->k) pack_b(job, p.k, job->k - p.k, left, n);
-        (sparse ? sparse_tiles : dense_tiles)(vectors, &p);
+        if (p.starts && p.k < job->k) pack_b(job, p.k, job->k - p.k, left, n, sparse);
+        (!sparse ? dense_tiles : p.starts ? compressed_tiles : sparse_tiles)(vectors, &p);
         left += n, remaining -= vectors;
     }
 }
@@ -84,16 +82,18 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
     const ptrdiff_t in_place = is_worth_packing(job, sparse) ? 0 : readable_rows(job);
     const ptrdiff_t blocks = (vectors_in(job->n) + BLOCK_VECTORS - 1) / BLOCK_VECTORS;
     const ptrdiff_t width = (vectors_in(job->n) + blocks - 1) / blocks * LANES;
-    uint64_t nonzeros[BLOCK_ROWS];
+    uint64_t nonzeros[BLOCK_ROWS + 1];
     panel p = {.ldc = job->ldc, .nonzeros = nonzeros};
     for (ptrdiff_t top = 0; top < job->m; top += BLOCK_ROWS)
         for (ptrdiff_t left = 0; left < job->n; left += width)
-            for (ptrdiff_t depth = 0; depth < words_in(job); depth += p.k) {
+            for (ptrdiff_t depth = 0; depth < job->k; depth += p.k) {
                 const bool packed = depth >= in_place;
                 p.m = MIN(BLOCK_ROWS, job->m - top);
                 p.k = MIN((ptrdiff_t)(sparse ? SPARSE_DEPTH : PANEL_DEPTH),
-                          (packed ? words_in(job) : in_place) - depth);
-                const fm_operand a = words_of_a(job, top, p.m, depth, p.k);
+                          (packed ? job->k : in_place) - depth);
+                fm_operand a = {(const real *)job->a + top * job->a_row + depth * job->a_step,
+                                job->a_row, job->a_step};
+                if (!sparse) a = words_of_a(job, a, p.m, p.k);
                 p.a = a.data, p.a_row = a.row, p.a_step = a.step;
                 /* Only the few rows after `in_place` can start inside a vector. */
                 if (sparse) find_nonzeros(&p, (int)((size_t)depth % LANES), nonzeros);

@@ -5,7 +5,7 @@
  * skipped.
  *
  * The operands' type is apart from the sums'. A word has the size of a real and holds PER_WORD
- * operands, and k counts words. The header in operands/ says how to multiply and to pack them. */
+ * operands, neighbours along k or neighbouring non-zeros. The header in operands/ says how to multiply and to pack them. */
 #pragma once
 
 #include "maths.h"
@@ -16,6 +16,7 @@
 #include OPERAND_HEADER
 
 #define MAX_TILE_ROWS 8
+enum { SPARSE_VECTORS = PER_WORD * ROW_VECTORS };
 
 /* C (m, vectors * LANES) = start + A (m, k) B (k, vectors * LANES). */
 typedef struct {
@@ -24,11 +25,15 @@ typedef struct {
     real *c;
     const real *rectifier;     /* null, C itself, or laid out like C */
     ptrdiff_t a_row, a_step, ldb, ld_start, ldc;
-    const uint64_t *nonzeros;  /* (m,) one bit for each of the k <= 64 columns of A, or: */
+    const uint64_t *nonzeros;  /* (m + 1,) one bit for each of the k <= 64 columns of A, or: */
     const int64_t *starts;     /* A compressed by rows, */
     const int32_t *indices;
     const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
 } panel;
+
+INLINE void start_row(const int vectors, const panel *p, ptrdiff_t i, vec *sums) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] = load(p->start + i * p->ld_start + v * LANES);
+}
 
 INLINE void store_row(const int vectors, const panel *p, ptrdiff_t i, const vec *sums) {
     real *const c = p->c + i * p->ldc;
@@ -49,11 +54,11 @@ INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrd
     UNROLL for (int r = 0; r < height; r++) {
         const ptrdiff_t i = MIN(top + r, p->m - 1);
         a[r] = p->a + i * p->a_row;
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums[r][v] = load(p->start + i * p->ld_start + v * LANES);
+        start_row(vectors, p, i, sums[r]);
     }
     ptrdiff_t at = 0;
-    for (const real *b = p->b, *end = b + p->k * p->ldb; b != end; b += p->ldb, at += p->a_step) {
+    const real *const end = p->b + (p->k + PER_WORD - 1) / PER_WORD * p->ldb;
+    for (const real *b = p->b; b != end; b += p->ldb, at += p->a_step) {
         vec row[TILE_VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
         UNROLL for (int r = 0; r < height; r++) {
@@ -74,30 +79,64 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
     if (top < p.m) dense_tile(height / 2, vectors, &p, top);
 }
 
-INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
-    IN_REGISTER(row);
+/* As many of A's values as fill a word, each with its row of B. */
+typedef struct {
+    const real *factors[PER_WORD], *rows[PER_WORD];
+} word_terms;
+
+INLINE void add_terms(const int vectors, vec *sums, word_terms terms) {
+    const vec x = splat_word(terms.factors);
+    UNROLL for (int t = 0; t < PER_WORD; t++) IN_REGISTER(terms.rows[t]);
     UNROLL for (int v = 0; v < vectors; v++)
-        sums[v] = multiply_add(splat(x), load(row + v * LANES), sums[v]);
+        sums[v] = multiply_add(x, words_of_rows(terms.rows, v), sums[v]);
+}
+
+INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
+    add_terms(vectors, sums, (word_terms){{&x}, {row}});
+}
+
+/* Takes the lowest of a row's bits. Once they run out, zeros fill the word. */
+INLINE word_terms take_terms(const panel *p, const real *a, ptrdiff_t ldb, uint64_t *bits) {
+    static const real zero = 0;
+    word_terms terms;
+    UNROLL for (int t = 0; t < PER_WORD; t++, *bits &= *bits - 1) {
+        const ptrdiff_t k = lowest_bit(t ? *bits | (uint64_t)1 << (p->k - 1) : *bits);
+        const real *factor = a + k * p->a_step, *filler = &zero;
+        if (t) { /* a branch here would be a coin toss */
+            IN_REGISTER(factor);
+            IN_REGISTER(filler);
+        }
+        terms.factors[t] = *bits ? factor : filler, terms.rows[t] = p->b + k * ldb;
+    }
+    return terms;
 }
 
 /* One row of C at a time, visiting only the non-zeros of A. */
 INLINE void sparse_tiles_of(const int vectors, const panel p) {
+    /* Rounded panels are always packed, so their stride is a constant. */
+    const ptrdiff_t ldb = PER_WORD > 1 ? (vectors + PER_WORD - 1) / PER_WORD * LANES : p.ldb;
+    /* Reading a row's bits a turn early lets the CPU find the loop's end while sums keep it busy. */
+    uint64_t next = p.nonzeros[0];
     for (ptrdiff_t i = 0; i < p.m; i++) {
-        vec sums[ROW_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums[v] = load(p.start + i * p.ld_start + v * LANES);
-        if (p.starts) {
-            for (int64_t at = p.starts[i]; at < p.starts[i + 1]; at++) {
-                const ptrdiff_t k = p.indices[at];
-                add_scaled_row(vectors, sums, p.a[at],
-                               k < p.k ? p.b + k * p.ldb : p.b_tail + (k - p.k) * vectors * LANES);
-            }
-        } else {
-            const real *const a = p.a + i * p.a_row;
-            for (uint64_t bits = p.nonzeros[i]; bits; bits &= bits - 1) {
-                const ptrdiff_t k = lowest_bit(bits);
-                add_scaled_row(vectors, sums, a[k * p.a_step], p.b + k * p.ldb);
-            }
+        vec sums[SPARSE_VECTORS];
+        uint64_t bits = next;
+        next = p.nonzeros[i + 1];
+        IN_REGISTER(next);
+        start_row(vectors, &p, i, sums);
+        while (bits) add_terms(vectors, sums, take_terms(&p, p.a + i * p.a_row, ldb, &bits));
+        store_row(vectors, &p, i, sums);
+    }
+}
+
+/* The same for an A that is compressed by rows, which is never rounded. */
+INLINE void compressed_tiles_of(const int vectors, const panel p) {
+    for (ptrdiff_t i = 0; i < p.m; i++) {
+        vec sums[SPARSE_VECTORS];
+        start_row(vectors, &p, i, sums);
+        for (int64_t at = p.starts[i]; at < p.starts[i + 1]; at++) {
+            const ptrdiff_t k = p.indices[at];
+            add_scaled_row(vectors, sums, p.a[at],
+                           k < p.k ? p.b + k * p.ldb : p.b_tail + (k - p.k) * vectors * LANES);
         }
         store_row(vectors, &p, i, sums);
     }
@@ -105,18 +144,17 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
 
 /* A constant width lets the compiler keep the sums in registers. */
 #define WIDTH(tiles, widest, n) case n: if (n <= widest) tiles(MIN(n, widest), *p); break;
-
-static void dense_tiles(ptrdiff_t vectors, const panel *p) {
-#define CASE(n) WIDTH(dense_tiles_of, TILE_VECTORS, n)
-    switch (vectors) { CASE(1) CASE(2) CASE(3) CASE(4) }
-#undef CASE
-}
-
-static void sparse_tiles(ptrdiff_t vectors, const panel *p) {
-#define CASE(n) WIDTH(sparse_tiles_of, ROW_VECTORS, n)
-    switch (vectors) {
-        CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11)
-        CASE(12) CASE(13)
+#define FOUR_WIDTHS(tiles, widest, n) \
+    WIDTH(tiles, widest, n + 1) WIDTH(tiles, widest, n + 2) \
+    WIDTH(tiles, widest, n + 3) WIDTH(tiles, widest, n + 4)
+#define FOR_ANY_WIDTH(tiles, widest) \
+    OUT_OF_LINE void tiles(ptrdiff_t vectors, const panel *p) { \
+        switch (vectors) { \
+            FOUR_WIDTHS(tiles##_of, widest, 0) FOUR_WIDTHS(tiles##_of, widest, 4) \
+            FOUR_WIDTHS(tiles##_of, widest, 8) FOUR_WIDTHS(tiles##_of, widest, 12) \
+        } \
     }
-#undef CASE
-}
+
+FOR_ANY_WIDTH(dense_tiles, TILE_VECTORS)
+FOR_ANY_WIDTH(sparse_tiles, SPARSE_VECTORS)
+FOR_ANY_WIDTH(compressed_tiles, (PER_WORD == 1 ? SPARSE_VECTORS : 0))

@@ -1,23 +1,50 @@
-/* Operands rounded to bfloat16, two neighbours along k in each word. Both A and B are packed. */
+/* Operands rounded to bfloat16, two in each word.
+ *
+ * Dense tiles pack both A and B, with neighbours along k in a word. Sparse tiles pair each non-zero
+ * with the next, so they pair as they go: they read A in place, and B's panel keeps its rows apart,
+ * with two vectors of columns in each vector of words. */
 #pragma once
 
 #include "../tuning.h"
 
-enum { PER_WORD = 2, PANEL_DEPTH = 2 * DENSE_DEPTH };
+enum { PER_WORD = 2, PANEL_DEPTH = 4 * DENSE_DEPTH };
+
+#define NEIGHBOURS(i, x) PLACES(2 * (i), 2 * (i) + 1)
+#define SAME_LANES(i, x) PLACES(i, LANES + (i))
+#define TWO_VECTORS(i, x) PLACES(COLUMN_IN(i, 0), COLUMN_IN(i, 1))
+#define WORDS(a, b, places) from_bits(round_and_pair(a, b, (pairs){EACH_LANE(places, 0)}))
 
 INLINE vec multiply_add(vec a, vec b, vec sum) {
     return add_pair_products(to_bits(a), to_bits(b), sum);
 }
 
-/* A word with only its low half set would read as a subnormal, and so as zero. */
-INLINE vec comparable(vec words) { return from_bits(to_bits(words) | to_bits(words) << 16); }
+INLINE vec splat_word(const real *const x[]) {
+    return WORDS(splat(*x[0]), splat(*x[1]), SAME_LANES);
+}
+
+INLINE vec words_of_rows(const real *const rows[], const int v) {
+    const vec first = load(rows[0] + v / 2 * LANES), second = load(rows[1] + v / 2 * LANES);
+    return from_bits(pair_rows(to_bits(first), to_bits(second), v % 2));
+}
 
 INLINE ptrdiff_t readable_rows(const fm_product *job) { return (void)job, 0; }
 
-/* A vector of words from a row that has `count` more values; the rest are zeros. */
-INLINE vec along_row(const real *from, ptrdiff_t count) {
+/* Up to two vectors from a row that has `count` more values; the rest are zeros. */
+INLINE vec along_row(const real *from, ptrdiff_t count, const bool sparse) {
+    const vec early = load_some(from, count);
     const vec later = count > LANES ? load_some(from + LANES, count - LANES) : splat(0);
-    return from_bits(pair_neighbours(load_some(from, count), later));
+    return sparse ? WORDS(early, later, TWO_VECTORS) : WORDS(early, later, NEIGHBOURS);
+}
+
+/* Pairs up the columns of from (k, n), into to (k, ld_to). */
+INLINE void along_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
+                       ptrdiff_t ld_to, const bool sparse) {
+    for (ptrdiff_t i = 0; i < k; i++, from += ld, to += ld_to) {
+        ptrdiff_t j = 0;
+        for (; j + 2 * LANES <= n; j += 2 * LANES)
+            store(to + j / 2, along_row(from + j, 2 * LANES, sparse));
+        if (j < n) store(to + j / 2, along_row(from + j, n - j, sparse));
+    }
 }
 
 /* Pairs up the rows of from (k, n), into to ((k + 1) / 2, ld_to). */
@@ -26,43 +53,48 @@ static void across_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n
     for (ptrdiff_t i = 0; i < k; i += 2, from += 2 * ld, to += ld_to)
         for (ptrdiff_t j = 0; j < n; j += LANES) {
             const vec second = i + 1 < k ? load_some(from + ld + j, n - j) : splat(0);
-            store(to + j, from_bits(pair_lanes(load_some(from + j, n - j), second)));
+            store(to + j, WORDS(load_some(from + j, n - j), second, SAME_LANES));
         }
 }
 
-INLINE fm_operand words_of_a(const fm_product *job, ptrdiff_t top, ptrdiff_t rows, ptrdiff_t depth,
-                             ptrdiff_t words) {
-    const real *const a = (const real *)job->a + top * job->a_row + 2 * depth * job->a_step;
-    const ptrdiff_t k = MIN(2 * words, job->k - 2 * depth);
+INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
     real *const to = (real *)job->pack + FM_PACK_BYTES / sizeof(real);
-    if (job->a_step != 1) {
-        const ptrdiff_t ld = (vectors_in(rows) | 1) * LANES;
-        across_rows(a, job->a_step, k, rows, to, ld);
+    const ptrdiff_t ld = (vectors_in(a.step != 1 ? m : (k + 1) / 2) | 1) * LANES;
+    if (a.step != 1) {
+        across_rows(a.data, a.step, k, m, to, ld);
         return (fm_operand){to, 1, ld};
     }
-    const ptrdiff_t ld = (vectors_in(words) | 1) * LANES;
-    for (ptrdiff_t i = 0; i < rows; i++)
-        for (ptrdiff_t j = 0; j < words; j += LANES)
-            store(to + i * ld + j, along_row(a + i * job->a_row + 2 * j, k - 2 * j));
+    along_rows(a.data, a.row, m, k, to, ld, false);
     return (fm_operand){to, ld, 1};
 }
 
-INLINE void pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t words, ptrdiff_t left,
-                   ptrdiff_t n) {
-    const ptrdiff_t k = MIN(2 * words, job->k - 2 * depth), width = vectors_in(n) * LANES;
-    const real *const b = job->b;
-    real *const to = job->pack;
-    if (job->b_layout != FM_B_TRANSPOSED_WEIGHTS) {
-        across_rows(b + 2 * depth * job->ldb + left, job->ldb, k, n, to, width);
-        return;
-    }
-    for (ptrdiff_t j = 0; j < n; j += LANES)
-        for (ptrdiff_t i = 0; i < words; i += LANES) {
-            const real *const from = b + left * job->ldb + 2 * (depth + i);
+/* The words of to (.., width) from the transpose of from (n, k). */
+INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
+                            ptrdiff_t width, const bool sparse) {
+    const int columns = sparse ? 2 : 1, depth = sparse ? 1 : 2; /* of B, in a word */
+#define ROW(column) (from + MIN(columns * j + (column), n - 1) * ld + depth * i)
+    for (ptrdiff_t j = 0; j < width; j += LANES)
+        for (ptrdiff_t i = 0; depth * i < k; i += LANES) {
             vec square[LANES];
             UNROLL for (int r = 0; r < LANES; r++)
-                square[r] = along_row(from + MIN(j + r, n - 1) * job->ldb, k - 2 * i);
+                square[r] = sparse ? WORDS(load_some(ROW(COLUMN_IN(r, 0)), k - i),
+                                           load_some(ROW(COLUMN_IN(r, 1)), k - i), SAME_LANES)
+                                   : along_row(ROW(r), k - 2 * i, false);
             transpose(square);
             UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
         }
+#undef ROW
+}
+
+INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptrdiff_t left,
+                        ptrdiff_t n, const bool sparse) {
+    const ptrdiff_t width = vectors_in(sparse ? (n + 1) / 2 : n) * LANES;
+    const real *const b = job->b;
+    if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
+        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack, width, sparse);
+    else if (sparse)
+        along_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width, true);
+    else
+        across_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width);
+    return width;
 }

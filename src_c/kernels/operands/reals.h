@@ -6,13 +6,11 @@
 enum { PER_WORD = 1, PANEL_DEPTH = DENSE_DEPTH };
 
 INLINE vec multiply_add(vec a, vec b, vec sum) { return fmadd(a, b, sum); }
-INLINE vec comparable(vec words) { return words; }
+INLINE vec splat_word(const real *const x[]) { return splat(*x[0]); }
+INLINE vec words_of_rows(const real *const rows[], int v) { return load(rows[0] + v * LANES); }
 
-INLINE fm_operand words_of_a(const fm_product *job, ptrdiff_t top, ptrdiff_t rows, ptrdiff_t depth,
-                             ptrdiff_t words) {
-    (void)rows, (void)words;
-    const real *const a = (const real *)job->a + top * job->a_row + depth * job->a_step;
-    return (fm_operand){a, job->a_row, job->a_step};
+INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
+    return (void)job, (void)m, (void)k, a;
 }
 
 /* How many of B's rows can be read in whole vectors, in place. A vector that runs off a row of
@@ -56,11 +54,13 @@ static void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff
         }
 }
 
-INLINE void pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t words, ptrdiff_t left,
-                   ptrdiff_t n) {
+/* Packs B's k rows from `depth` and n columns from `left`, and returns the panel's stride. */
+INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptrdiff_t left,
+                        ptrdiff_t n, const bool sparse) {
     const real *const b = job->b, *const end = b + (job->k - 1) * job->ldb + job->n;
     if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
-        pack_transposed(b + left * job->ldb + depth, job->ldb, words, n, job->pack);
+        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack);
     else
-        pack(b + depth * job->ldb + left, job->ldb, words, n, end, job->pack);
+        pack(b + depth * job->ldb + left, job->ldb, k, n, end, job->pack);
+    return (void)sparse, vectors_in(n) * LANES;
 }

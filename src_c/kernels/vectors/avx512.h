@@ -23,25 +23,30 @@ INLINE vec estimate_inverse(vec x) { return X86(rcp14)(x); }
 INLINE vec estimate_inverse_root(vec x) { return X86(rsqrt14)(x); }
 
 #if REAL_BYTES == 4
-/* Each lane of a `pairs` holds two bfloat16 values, the first in its low half. Only a function
+/* Each lane of a `pairs` holds two bfloat16 values, the first in its high half. Only a function
  * marked BFLOAT16_TARGET may use what follows, and only if fm_has_fast_bfloat16(). */
 #define HAS_BFLOAT16
 #define BFLOAT16_TARGET __attribute__((target(TARGET ",avx512bf16")))
 typedef vec_bits pairs;
 
-/* Rounds to nearest even. Lane i holds values 2i and 2i + 1 of a and b laid end to end. */
-BFLOAT16_TARGET INLINE pairs pair_neighbours(vec a, vec b) {
-    return (pairs)_mm512_cvtne2ps_pbh(b, a);
+/* Rounds a and b to nearest even and lays them end to end. Lane i then picks its pair of them by
+ * the two halves of places[i]. */
+#define PLACES(first, second) ((first) << 16 | (second))
+BFLOAT16_TARGET INLINE pairs round_and_pair(vec a, vec b, pairs places) {
+    return (pairs)_mm512_permutexvar_epi16((__m512i)places, (__m512i)_mm512_cvtne2ps_pbh(b, a));
 }
 
-/* The same rounding. Lane i holds first[i] and second[i]. */
-BFLOAT16_TARGET INLINE pairs pair_lanes(vec first, vec second) {
-#define HALVES_OF_LANE(i, offset) ((i) | ((i) + (offset)) << 16)
-    const pairs order = {EACH_LANE(HALVES_OF_LANE, LANES)};
-    return (pairs)_mm512_permutexvar_epi16((__m512i)order, (__m512i)pair_neighbours(first, second));
+/* A `pairs` can also hold two vectors of one row. Value `half` of lane i is then this column. */
+#define COLUMN_IN(i, half) ((i) / 2 % 2 * LANES + (i) / 4 * 4 + (i) % 2 * 2 + 1 - (half))
+
+/* From two such rows, lane i gets column i of their first vector, or of their second. */
+BFLOAT16_TARGET INLINE pairs pair_rows(pairs first, pairs second, const int vector) {
+    __asm__("" : "+v"(first), "+v"(second)); /* or each row would be loaded twice */
+    return (pairs)(vector ? _mm512_unpackhi_epi16((__m512i)second, (__m512i)first)
+                          : _mm512_unpacklo_epi16((__m512i)second, (__m512i)first));
 }
 
-/* In each lane, sum + a's second * b's second + a's first * b's first, added in that order. */
+/* In each lane, sum + a's first * b's first + a's second * b's second, added in that order. */
 BFLOAT16_TARGET INLINE vec add_pair_products(pairs a, pairs b, vec sum) {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 }
