@@ -7,7 +7,7 @@
 #define REAL_BYTES 4
 #include "vector.h"
 END_TARGET
-BEGIN_TARGET(TARGET ",avx512bf16")
+BEGIN_TARGET(BFLOAT16_FEATURES)
 #define OPERAND_HEADER "operands/bfloat16.h"
 #include "blocking.h"
 

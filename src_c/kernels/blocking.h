@@ -5,39 +5,7 @@
 
 #define BLOCK_ROWS 256
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
-#define SPARSE_DEPTH 64                      /* one bit each in a word */
 #define MIN_USES_TO_PACK 16
-
-INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
-
-/* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, k). Contiguous rows begin `skew`
- * lanes into a vector, and are read from its start so as to end within their padding.
- * skew + k <= 64. */
-static void find_nonzeros(const panel *p, int skew, uint64_t *nonzeros) {
-    if (p->a_step == 1) {
-        for (ptrdiff_t i = 0; i < p->m; i++) {
-            const real *const row = p->a + i * p->a_row - skew;
-            uint64_t bits = 0;
-            UNROLL for (int k = 0; k < SPARSE_DEPTH; k += LANES)
-                if (k < skew + p->k) bits |= nonzero_lanes(load(row + k)) << k;
-            nonzeros[i] = bits >> skew & low_bits(p->k);
-        }
-        return;
-    }
-    /* A is transposed: each lane collects the bits of one of its rows. */
-    for (ptrdiff_t i = 0; i < p->m; i += LANES) {
-        for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] = 0;
-        for (ptrdiff_t first = 0; first < p->k; first += 8 * REAL_BYTES) {
-            vec_bits bits = splat_bits(0), bit = splat_bits(1);
-            for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, p->k); k++, bit += bit)
-                bits |= bits_if(load(p->a + k * p->a_step + i) != splat(0), bit);
-            real_bits lanes[LANES];
-            memcpy(lanes, &bits, sizeof bits);
-            for (int lane = 0; lane < LANES; lane++)
-                nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
-        }
-    }
-}
 
 /* Multiplies rows `top`... of A by B's block of p.k rows from `depth` and columns left..right, in
  * panels of nearly equal width. */
@@ -93,10 +61,11 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
                           (packed ? job->k : in_place) - depth);
                 fm_operand a = {(const real *)job->a + top * job->a_row + depth * job->a_step,
                                 job->a_row, job->a_step};
-                if (!sparse) a = words_of_a(job, a, p.m, p.k);
-                p.a = a.data, p.a_row = a.row, p.a_step = a.step;
                 /* Only the few rows after `in_place` can start inside a vector. */
-                if (sparse) find_nonzeros(&p, (int)((size_t)depth % LANES), nonzeros);
+                const int skew = (int)((size_t)depth % LANES);
+                a = sparse ? nonzeros_of_a(job, a, p.m, p.k, skew, nonzeros)
+                           : words_of_a(job, a, p.m, p.k);
+                p.a = a.data, p.a_row = a.row, p.a_step = a.step;
                 multiply_block(job, sparse, p, top, depth, left, MIN(left + width, job->n), packed);
             }
 }

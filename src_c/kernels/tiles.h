@@ -10,6 +10,10 @@
 
 #include "maths.h"
 
+#define SPARSE_DEPTH 64 /* of a panel whose zeros are skipped: one bit each in a word */
+
+INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
+
 #ifndef OPERAND_HEADER
 #define OPERAND_HEADER "operands/reals.h"
 #endif
@@ -79,36 +83,15 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
     if (top < p.m) dense_tile(height / 2, vectors, &p, top);
 }
 
-/* As many of A's values as fill a word, each with its row of B. */
-typedef struct {
-    const real *factors[PER_WORD], *rows[PER_WORD];
-} word_terms;
-
-INLINE void add_terms(const int vectors, vec *sums, word_terms terms) {
-    const vec x = splat_word(terms.factors);
-    UNROLL for (int t = 0; t < PER_WORD; t++) IN_REGISTER(terms.rows[t]);
+/* sums += each operand of the word x times its row of B. */
+INLINE void add_scaled_rows(const int vectors, vec *sums, real x, const real *rows[PER_WORD]) {
+    UNROLL for (int t = 0; t < PER_WORD; t++) IN_REGISTER(rows[t]);
     UNROLL for (int v = 0; v < vectors; v++)
-        sums[v] = multiply_add(x, words_of_rows(terms.rows, v), sums[v]);
+        sums[v] = multiply_add(splat(x), words_of_rows(rows, v), sums[v]);
 }
 
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
-    add_terms(vectors, sums, (word_terms){{&x}, {row}});
-}
-
-/* Takes the lowest of a row's bits. Once they run out, zeros fill the word. */
-INLINE word_terms take_terms(const panel *p, const real *a, ptrdiff_t ldb, uint64_t *bits) {
-    static const real zero = 0;
-    word_terms terms;
-    UNROLL for (int t = 0; t < PER_WORD; t++, *bits &= *bits - 1) {
-        const ptrdiff_t k = lowest_bit(t ? *bits | (uint64_t)1 << (p->k - 1) : *bits);
-        const real *factor = a + k * p->a_step, *filler = &zero;
-        if (t) { /* a branch here would be a coin toss */
-            IN_REGISTER(factor);
-            IN_REGISTER(filler);
-        }
-        terms.factors[t] = *bits ? factor : filler, terms.rows[t] = p->b + k * ldb;
-    }
-    return terms;
+    add_scaled_rows(vectors, sums, x, (const real *[PER_WORD]){row});
 }
 
 /* One row of C at a time, visiting only the non-zeros of A. */
@@ -117,13 +100,21 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
     const ptrdiff_t ldb = PER_WORD > 1 ? (vectors + PER_WORD - 1) / PER_WORD * LANES : p.ldb;
     /* Reading a row's bits a turn early lets the CPU find the loop's end while sums keep it busy. */
     uint64_t next = p.nonzeros[0];
+    const uint64_t last = (uint64_t)1 << (p.k - 1);
     for (ptrdiff_t i = 0; i < p.m; i++) {
         vec sums[SPARSE_VECTORS];
         uint64_t bits = next;
         next = p.nonzeros[i + 1];
         IN_REGISTER(next);
         start_row(vectors, &p, i, sums);
-        while (bits) add_terms(vectors, sums, take_terms(&p, p.a + i * p.a_row, ldb, &bits));
+        for (const real *a = p.a + i * p.a_row; bits;) {
+            const real x = PER_WORD > 1 ? *a++ : a[lowest_bit(bits) * p.a_step];
+            const real *rows[PER_WORD];
+            /* If the non-zeros run out inside a word, zeros fill it, so any row of B will do. */
+            UNROLL for (int t = 0; t < PER_WORD; t++, bits &= bits - 1)
+                rows[t] = p.b + lowest_bit(t ? bits | last : bits) * ldb;
+            add_scaled_rows(vectors, sums, x, rows);
+        }
         store_row(vectors, &p, i, sums);
     }
 }

@@ -1,25 +1,20 @@
 /* Operands rounded to bfloat16, two in each word.
  *
- * Dense tiles pack both A and B, with neighbours along k in a word. Sparse tiles pair each non-zero
- * with the next, so they pair as they go: they read A in place, and B's panel keeps its rows apart,
- * with two vectors of columns in each vector of words. */
+ * Both A and B are packed. For dense tiles a word holds neighbours along k. For sparse tiles a word
+ * of A holds neighbouring non-zeros, so B's rows are paired only as they are used: its panel keeps
+ * them apart, with two vectors of columns in each vector of words. */
 #pragma once
 
 #include "../tuning.h"
 
 enum { PER_WORD = 2, PANEL_DEPTH = 4 * DENSE_DEPTH };
 
-#define NEIGHBOURS(i, x) PLACES(2 * (i), 2 * (i) + 1)
 #define SAME_LANES(i, x) PLACES(i, LANES + (i))
 #define TWO_VECTORS(i, x) PLACES(COLUMN_IN(i, 0), COLUMN_IN(i, 1))
 #define WORDS(a, b, places) from_bits(round_and_pair(a, b, (pairs){EACH_LANE(places, 0)}))
 
 INLINE vec multiply_add(vec a, vec b, vec sum) {
     return add_pair_products(to_bits(a), to_bits(b), sum);
-}
-
-INLINE vec splat_word(const real *const x[]) {
-    return WORDS(splat(*x[0]), splat(*x[1]), SAME_LANES);
 }
 
 INLINE vec words_of_rows(const real *const rows[], const int v) {
@@ -57,6 +52,26 @@ static void across_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n
         }
 }
 
+/* The transpose of from (n, k), into to (.., width). A word holds two of its k rows, or with
+ * `along_n` two of its n columns. */
+INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
+                            ptrdiff_t width, const bool along_n, const bool two_vectors) {
+    const int columns = along_n ? 2 : 1, depth = along_n ? 1 : 2;
+#define ROW(column) (from + MIN(columns * j + (column), n - 1) * ld + depth * i)
+#define HALF(r, half) load_some(ROW(two_vectors ? COLUMN_IN(r, half) : 2 * (r) + (half)), k - i)
+    for (ptrdiff_t j = 0; columns * j < n; j += LANES)
+        for (ptrdiff_t i = 0; depth * i < k; i += LANES) {
+            vec square[LANES];
+            UNROLL for (int r = 0; r < LANES; r++)
+                square[r] = along_n ? WORDS(HALF(r, 0), HALF(r, 1), SAME_LANES)
+                                    : along_row(ROW(r), k - 2 * i, false);
+            transpose(square);
+            UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
+        }
+#undef HALF
+#undef ROW
+}
+
 INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
     real *const to = (real *)job->pack + FM_PACK_BYTES / sizeof(real);
     const ptrdiff_t ld = (vectors_in(a.step != 1 ? m : (k + 1) / 2) | 1) * LANES;
@@ -68,22 +83,15 @@ INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, p
     return (fm_operand){to, ld, 1};
 }
 
-/* The words of to (.., width) from the transpose of from (n, k). */
-INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
-                            ptrdiff_t width, const bool sparse) {
-    const int columns = sparse ? 2 : 1, depth = sparse ? 1 : 2; /* of B, in a word */
-#define ROW(column) (from + MIN(columns * j + (column), n - 1) * ld + depth * i)
-    for (ptrdiff_t j = 0; j < width; j += LANES)
-        for (ptrdiff_t i = 0; depth * i < k; i += LANES) {
-            vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++)
-                square[r] = sparse ? WORDS(load_some(ROW(COLUMN_IN(r, 0)), k - i),
-                                           load_some(ROW(COLUMN_IN(r, 1)), k - i), SAME_LANES)
-                                   : along_row(ROW(r), k - 2 * i, false);
-            transpose(square);
-            UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
-        }
-#undef ROW
+INLINE fm_operand nonzeros_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k,
+                                int skew, uint64_t *nonzeros) {
+    real *const to = (real *)job->pack + FM_PACK_BYTES / sizeof(real);
+    if (a.step != 1)
+        pack_transposed(a.data, a.step, m, k, to, 2 * LANES, true, false);
+    else
+        along_rows(a.data, a.row, m, k, to, 2 * LANES, false);
+    for (ptrdiff_t i = 0; i < m; i++) nonzeros[i] = squeeze_pairs(to + i * 2 * LANES, low_bits(k));
+    return (void)skew, (fm_operand){to, 2 * LANES, 1};
 }
 
 INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptrdiff_t left,
@@ -91,7 +99,7 @@ INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptr
     const ptrdiff_t width = vectors_in(sparse ? (n + 1) / 2 : n) * LANES;
     const real *const b = job->b;
     if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
-        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack, width, sparse);
+        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack, width, sparse, true);
     else if (sparse)
         along_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width, true);
     else

@@ -6,11 +6,46 @@
 enum { PER_WORD = 1, PANEL_DEPTH = DENSE_DEPTH };
 
 INLINE vec multiply_add(vec a, vec b, vec sum) { return fmadd(a, b, sum); }
-INLINE vec splat_word(const real *const x[]) { return splat(*x[0]); }
 INLINE vec words_of_rows(const real *const rows[], int v) { return load(rows[0] + v * LANES); }
 
 INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
     return (void)job, (void)m, (void)k, a;
+}
+
+/* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, depth). Contiguous rows begin `skew`
+ * lanes into a vector, and are read from its start so as to end within their padding.
+ * skew + depth <= 64. */
+static void find_nonzeros(fm_operand a, ptrdiff_t m, ptrdiff_t depth, int skew, uint64_t *nonzeros) {
+    const real *const data = a.data;
+    if (a.step == 1) {
+        for (ptrdiff_t i = 0; i < m; i++) {
+            const real *const row = data + i * a.row - skew;
+            uint64_t bits = 0;
+            UNROLL for (int k = 0; k < SPARSE_DEPTH; k += LANES)
+                if (k < skew + depth) bits |= nonzero_lanes(load(row + k)) << k;
+            nonzeros[i] = bits >> skew & low_bits(depth);
+        }
+        return;
+    }
+    /* A is transposed: each lane collects the bits of one of its rows. */
+    for (ptrdiff_t i = 0; i < m; i += LANES) {
+        for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] = 0;
+        for (ptrdiff_t first = 0; first < depth; first += 8 * REAL_BYTES) {
+            vec_bits bits = splat_bits(0), bit = splat_bits(1);
+            for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, depth); k++, bit += bit)
+                bits |= bits_if(load(data + k * a.step + i) != splat(0), bit);
+            real_bits lanes[LANES];
+            memcpy(lanes, &bits, sizeof bits);
+            for (int lane = 0; lane < LANES; lane++)
+                nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
+        }
+    }
+}
+
+INLINE fm_operand nonzeros_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k,
+                                int skew, uint64_t *nonzeros) {
+    find_nonzeros(a, m, k, skew, nonzeros);
+    return (void)job, a;
 }
 
 /* How many of B's rows can be read in whole vectors, in place. A vector that runs off a row of
