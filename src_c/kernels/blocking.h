@@ -7,11 +7,23 @@
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
 #define MIN_USES_TO_PACK 16
 
+INLINE ptrdiff_t most_vectors(const bool sparse) { return sparse ? SPARSE_VECTORS : TILE_VECTORS; }
+INLINE ptrdiff_t most_depth(const bool sparse) { return sparse ? SPARSE_DEPTH : PANEL_DEPTH; }
+
+/* Constant sizes make the loops short, so that the CPU waits for many lines of B at once. */
+INLINE ptrdiff_t pack_panel(const fm_product *job, const bool sparse, ptrdiff_t depth, ptrdiff_t k,
+                            ptrdiff_t left, ptrdiff_t n) {
+    const ptrdiff_t full_k = most_depth(sparse), full_n = most_vectors(sparse) * LANES;
+    if (n != full_n) return pack_b(job, depth, k, left, n, sparse);
+    if (k != full_k) return pack_b(job, depth, k, left, full_n, sparse);
+    return pack_b(job, depth, full_k, left, full_n, sparse);
+}
+
 /* Multiplies rows `top`... of A by B's block of p.k rows from `depth` and columns left..right, in
  * panels of nearly equal width. */
 INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, ptrdiff_t top,
                            ptrdiff_t depth, ptrdiff_t left, ptrdiff_t right, bool packed) {
-    const ptrdiff_t widest = sparse ? SPARSE_VECTORS : TILE_VECTORS;
+    const ptrdiff_t widest = most_vectors(sparse);
     real bias[SPARSE_VECTORS * LANES];
     ptrdiff_t remaining = vectors_in(right - left);
     for (ptrdiff_t panels = (remaining + widest - 1) / widest; panels; panels--) {
@@ -29,7 +41,7 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
             p.start = bias, p.ld_start = 0;
         }
         if (packed)
-            p.b = job->pack, p.ldb = pack_b(job, depth, p.k, left, n, sparse);
+            p.b = job->pack, p.ldb = pack_panel(job, sparse, depth, p.k, left, n);
         else
             p.b = (const real *)job->b + depth * job->ldb + left, p.ldb = job->ldb;
         if (p.starts && p.k < job->k) pack_b(job, p.k, job->k - p.k, left, n, sparse);
@@ -57,8 +69,7 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
             for (ptrdiff_t depth = 0; depth < job->k; depth += p.k) {
                 const bool packed = depth >= in_place;
                 p.m = MIN(BLOCK_ROWS, job->m - top);
-                p.k = MIN((ptrdiff_t)(sparse ? SPARSE_DEPTH : PANEL_DEPTH),
-                          (packed ? job->k : in_place) - depth);
+                p.k = MIN(most_depth(sparse), (packed ? job->k : in_place) - depth);
                 fm_operand a = {(const real *)job->a + top * job->a_row + depth * job->a_step,
                                 job->a_row, job->a_step};
                 /* Only the few rows after `in_place` can start inside a vector. */

@@ -43,7 +43,7 @@ fm_isa fm_best_isa(fm_isa cap) {
  * AMD's Zen 4 and 5, but half of it on Intel's Sapphire Rapids. */
 int fm_has_fast_bfloat16(void) {
     return widest_isa() == FM_AVX512 && cpuid(0, 0).ebx == signature_AMD_ebx &&
-           has_all(cpuid(7, 1).eax, bit_AVX512BF16);
+           has_all(cpuid(7, 1).eax, bit_AVX512BF16) && has_all(cpuid(7, 0).ecx, bit_AVX512VBMI2);
 }
 #else
 fm_isa fm_best_isa(fm_isa cap) { return FM_HAS_NEON && cap >= FM_NEON ? FM_NEON : FM_BASELINE; }

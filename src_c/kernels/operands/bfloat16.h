@@ -43,13 +43,18 @@ INLINE void along_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n,
 }
 
 /* Pairs up the rows of from (k, n), into to ((k + 1) / 2, ld_to). */
-static void across_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
+INLINE void across_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
                         ptrdiff_t ld_to) {
-    for (ptrdiff_t i = 0; i < k; i += 2, from += 2 * ld, to += ld_to)
-        for (ptrdiff_t j = 0; j < n; j += LANES) {
-            const vec second = i + 1 < k ? load_some(from + ld + j, n - j) : splat(0);
-            store(to + j, WORDS(load_some(from + j, n - j), second, SAME_LANES));
-        }
+    const ptrdiff_t whole = n / LANES * LANES;
+    for (; k > 1; k -= 2, from += 2 * ld, to += ld_to) {
+        for (ptrdiff_t j = 0; j < whole; j += LANES)
+            store(to + j, WORDS(load(from + j), load(from + ld + j), SAME_LANES));
+        if (whole < n)
+            store(to + whole, WORDS(load_masked(from + whole, n - whole),
+                                    load_masked(from + ld + whole, n - whole), SAME_LANES));
+    }
+    for (ptrdiff_t j = 0; k && j < n; j += LANES)
+        store(to + j, WORDS(load_some(from + j, n - j), splat(0), SAME_LANES));
 }
 
 /* The transpose of from (n, k), into to (.., width). A word holds two of its k rows, or with

@@ -58,7 +58,7 @@ INLINE ptrdiff_t readable_rows(const fm_product *job) {
 }
 
 /* to (k, vectors_in(n) * LANES) = from (k, n), where `end` bounds what may be read. */
-static void pack(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, const real *end,
+INLINE void pack(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, const real *end,
                  real *to) {
     const ptrdiff_t width = vectors_in(n) * LANES;
     for (ptrdiff_t i = 0; i < k; i++) {
@@ -71,7 +71,7 @@ static void pack(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, const
 }
 
 /* to (k, vectors_in(n) * LANES) = the transpose of from (n, k). */
-static void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to) {
+INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to) {
     const ptrdiff_t width = vectors_in(n) * LANES;
     if (k < LANES) {
         for (ptrdiff_t j = 0; j < n; j++)
