@@ -14,7 +14,7 @@ from fastmlp._engine.fastmlp_threads cimport (
 from fastmlp._engine.kernels cimport (
     FM_EXP, FM_IDENTITY, FM_PRELU, activation_code, fm_activate, fm_block, fm_kernels, fm_tuning,
 )
-from fastmlp._engine.layers cimport Layers, Net, assign_engines, width_at
+from fastmlp._engine.layers cimport Layers, Net, assign_engines, taller_if_rounding, width_at
 from fastmlp._engine.passes cimport Pass, Task, add_base, all_units, block_of, forward, load_rows
 from fastmlp._engine.rows cimport NON_FINITE_OUTPUT, Matrix, Rows, raise_fault, row_numbers
 from fastmlp._engine.team cimport Team, form_team, most_threads, record_step, remember
@@ -134,7 +134,8 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
     # A chunk's values should stay in L2, unless the weights that each chunk reads are larger.
     cdef Py_ssize_t chunk_bytes = max(tuning.l2_bytes, net.parameters * net.itemsize)
     job.chunk_rows = min(
-        job.rows, 2 * tuning.task_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
+        job.rows, taller_if_rounding(net, 2 * tuning.task_rows),
+        rows_that_fit(net, matrix, MAX_CHUNK_BYTES),
         max(tuning.task_rows // 2, rows_that_fit(net, matrix, chunk_bytes)),
     )
     cdef bint uses_blas = assign_engines(&layers.net, job.chunk_rows)

@@ -54,6 +54,11 @@ cdef inline bint is_wide(const Net* net, const Layer* layer) noexcept nogil:
     return layer.fan_in * layer.fan_out * net.itemsize >= least
 
 
+cdef inline Py_ssize_t taller_if_rounding(const Net* net, Py_ssize_t rows) noexcept nogil:
+    """Each bfloat16 product rounds B anew, and needs twice the rows to repay that."""
+    return rows if net.backend.bfloat16_product == NULL else 2 * rows
+
+
 cdef inline bint has_gates(const Net* net, double dropout) noexcept nogil:
     """Whether hidden units need a pass of their own, which notes their derivatives."""
     return dropout > 0 or (net.activation != FM_IDENTITY and net.activation != FM_RELU)

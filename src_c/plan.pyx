@@ -11,7 +11,9 @@ from libc.string cimport memcpy
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div, threads_for_phase
 from fastmlp._engine.gradients cimport COEF_COLUMN, rows_of_joined
-from fastmlp._engine.layers cimport Layer, Net, even_size, is_wide, padded, slabs_of, width_at
+from fastmlp._engine.layers cimport (
+    Layer, Net, even_size, is_wide, padded, slabs_of, taller_if_rounding, width_at,
+)
 from fastmlp._engine.products cimport BFLOAT16_TILES, BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
@@ -79,7 +81,7 @@ cdef bint can_join(const Net* net, const Block* first, const Block* block) noexc
     cdef const Layer* layer = &net.layers[block.layer]
     cdef Py_ssize_t most_rows = net.backend.kernels.tuning.task_rows
     if layer.engine == BFLOAT16_TILES:  # each product rounds the deltas anew
-        most_rows *= 2
+        most_rows *= 4
     return (
         block.owner == first.owner and block.number == first.number + first.joined
         and block.top > 0 and layer.engine != BLAS and (layer.slab == 0 or block.top % layer.slab)
@@ -233,7 +235,7 @@ cdef class Plan:
             while 2 * most_row_tasks * MIN_BLAS_TASK_ROWS <= rows:
                 most_row_tasks *= 2
         if phase.cut != BY_ROWS:
-            level, task_rows = phase.operations.level, 2 * task_rows
+            level, task_rows = phase.operations.level, taller_if_rounding(net, 2 * task_rows)
             if phase.cut == BY_SLABS:
                 units = net.layers[level].slab
             else:

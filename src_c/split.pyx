@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div
 from fastmlp._engine.kernels cimport fm_tuning
-from fastmlp._engine.layers cimport Layer, assign_engines, even_size, is_wide
+from fastmlp._engine.layers cimport Layer, assign_engines, even_size, is_wide, taller_if_rounding
 from fastmlp._engine.products cimport BLAS
 from fastmlp._engine.workspace cimport MAX_CHUNK_BYTES, rows_that_fit
 
@@ -80,7 +80,8 @@ cdef class Split:
         self.net, self.matrix, self.batch_rows = net, matrix, batch_rows
         self.row_ns = layers.row_ns(matrix)
         self.chunk_rows = min(
-            batch_rows, tuning.chunk_rows, rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
+            batch_rows, taller_if_rounding(net, tuning.chunk_rows),
+            rows_that_fit(net, matrix, MAX_CHUNK_BYTES)
         )
         self.uses_blas = assign_engines(net, self.chunk_rows)
         self.shards = count_shards(net, matrix, batch_rows)

@@ -3,7 +3,7 @@
 
 #include "tiles.h"
 
-#define BLOCK_ROWS 256
+#define BLOCK_ROWS (256 * PER_WORD)          /* rounding B takes more rows to repay */
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
 #define MIN_USES_TO_PACK 16
 

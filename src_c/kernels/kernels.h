@@ -11,7 +11,7 @@
 
 #define FM_PAD_BYTES 64
 #define FM_PACK_BYTES 32768
-#define FM_ROUNDED_A_BYTES 147456 /* 256 rows by 128 words, either way round, and padding */
+#define FM_ROUNDED_A_BYTES 294912 /* 512 rows by 128 words, either way round, and padding */
 #define FM_MAX_TERMS 256
 
 /* From the narrowest up. The baseline is what every CPU of the architecture has. */
