@@ -73,7 +73,8 @@ INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrd
                 UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
         }
     }
-    UNROLL for (int r = 0; r < height; r++) store_row(vectors, p, MIN(top + r, p->m - 1), sums[r]);
+    UNROLL for (int r = 0; r < height; r++)
+        if (top + r < p->m) store_row(vectors, p, top + r, sums[r]);
 }
 
 INLINE void dense_tiles_of(const int vectors, const panel p) {
@@ -139,7 +140,7 @@ INLINE void compressed_tiles_of(const int vectors, const panel p) {
     WIDTH(tiles, widest, n + 1) WIDTH(tiles, widest, n + 2) \
     WIDTH(tiles, widest, n + 3) WIDTH(tiles, widest, n + 4)
 #define FOR_ANY_WIDTH(tiles, widest) \
-    OUT_OF_LINE void tiles(ptrdiff_t vectors, const panel *p) { \
+    static void tiles(ptrdiff_t vectors, const panel *p) { \
         switch (vectors) { \
             FOUR_WIDTHS(tiles##_of, widest, 0) FOUR_WIDTHS(tiles##_of, widest, 4) \
             FOUR_WIDTHS(tiles##_of, widest, 8) FOUR_WIDTHS(tiles##_of, widest, 12) \
