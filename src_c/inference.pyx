@@ -33,6 +33,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
+cdef double MIN_NS_TO_RELEASE_GIL = 3000  # no waiting thread could wake and use it sooner
+
 cdef struct Job:
     Pass p
     Py_ssize_t level
@@ -94,28 +96,33 @@ cdef void predict_chunk(void* context, Py_ssize_t index, int thread) noexcept no
         task.scratch.fault = NON_FINITE_OUTPUT
 
 
+cdef void run_round(Job* job, Team* team, Py_ssize_t chunks, int threads) noexcept nogil:
+    cdef uint64_t saved_mode = enter()
+    cdef int64_t started = nanoseconds() if team.rung_count > 1 else 0
+    cdef int events = run(predict_chunk, job, chunks, threads)
+    if team.rung_count > 1:
+        rows = min(chunks * job.chunk_rows, job.rows - job.first_chunk * job.chunk_rows)
+        record_step(team, nanoseconds() - started, rows, events)
+    leave(saved_mode)
+    job.first_chunk += chunks
+
+
 cdef int run_chunks(Job* job, Team* team, Workspace workspace, double chunk_ns) except -1:
     """Run all chunks, in rounds that are short enough to let Ctrl-C through."""
     cdef Py_ssize_t count, chunks = ceil_div(job.rows, job.chunk_rows)
-    cdef uint64_t saved_mode
-    cdef int64_t started
-    cdef int events, threads
+    cdef int threads
     while job.first_chunk < chunks:
         if job.first_chunk:
             PyErr_CheckSignals()
         threads = min(team.rungs[team.rung].threads, workspace.needs.threads)
         count = threads * <Py_ssize_t>min(1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / chunk_ns)
         count = min(count, chunks - job.first_chunk)
-        with nogil:
-            saved_mode, started = enter(), nanoseconds() if team.rung_count > 1 else 0
-            events = run(predict_chunk, job, count, threads)
-            if team.rung_count > 1:
-                record_step(team, nanoseconds() - started, min(
-                    count * job.chunk_rows, job.rows - job.first_chunk * job.chunk_rows
-                ), events)
-            leave(saved_mode)
+        if count * chunk_ns < MIN_NS_TO_RELEASE_GIL:
+            run_round(job, team, count, threads)
+        else:
+            with nogil:
+                run_round(job, team, count, threads)
         raise_fault(workspace.fault(), job.p.net.itemsize)
-        job.first_chunk += count
     remember(team)
     return 0
 

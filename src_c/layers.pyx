@@ -3,6 +3,7 @@
 The engine works on the caller's arrays and keeps no copy, so every call sees every edit.
 """
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from fastmlp._engine.kernels cimport FM_PRELU, activation_code, current_backend
@@ -20,6 +21,7 @@ cdef str TIED = (
 )
 
 
+@cython.no_gc
 cdef class Layers:
     """Lists of coefs, intercepts and slopes as the kernels see them.
 

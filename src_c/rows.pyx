@@ -1,5 +1,6 @@
 """The user's rows, read where they are: any numeric dtype; rows, columns or CSR."""
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.string cimport memset
@@ -46,6 +47,11 @@ cpdef bint is_readable(object X) noexcept:
     )
 
 
+def readable_width(object X):
+    """The number of X's columns if it is readable and has rows, else zero."""
+    return cnp.PyArray_DIM(X, 1) if is_readable(X) and cnp.PyArray_DIM(X, 0) else 0
+
+
 cdef fm_source source_of(cnp.ndarray array) except *:
     if not has_readable_type(array):
         raise TypeError(f"Cannot read numbers of type {array.dtype}.")
@@ -81,6 +87,7 @@ cdef inline int64_t read(Indices indices, int64_t at) noexcept nogil:
     return (<const int32_t*>indices.data)[at]
 
 
+@cython.no_gc
 cdef class Rows:
     """A view of X: a readable array or a CSR matrix, or for prediction alone, X's columns.
 

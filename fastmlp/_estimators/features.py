@@ -7,7 +7,7 @@ from narwhals.dependencies import get_pandas, get_polars
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from fastmlp._network import matrix_of
+from fastmlp._network import matrix_of, readable_width
 from fastmlp._network.arrays import (
     READABLE_DTYPES,
     as_matrix,
@@ -19,9 +19,9 @@ from fastmlp._network.arrays import (
 )
 from fastmlp._typing import Array, Data
 
-FEW_CELLS = 2048  # passing this many through objects costs less than asking for the dtypes
+FEW_CELLS = 512  # passing this many through objects costs less than asking for the dtypes
 FEW_ROWS = 4096  # copying this many costs less than taking each column out of a DataFrame
-FEW_COLUMNS = 32  # taking this many out costs little more than asking whether that is needed
+FEW_COLUMNS = 32  # visiting this many, held apart, costs about as much as making a Series
 
 
 def read_features(model: Any, X: Data, *, reset: bool = False, by_column: bool = False) -> Data:
@@ -32,10 +32,10 @@ def read_features(model: Any, X: Data, *, reset: bool = False, by_column: bool =
     """
     state = model.__dict__
     names = state.get("feature_names_in_")
-    if names is None and is_readable(X) and X.size:
+    if names is None and (width := readable_width(X)):
         if reset:
-            model.n_features_in_ = X.shape[1]
-        if X.shape[1] == state.get("n_features_in_"):
+            model.n_features_in_ = width
+        if width == state.get("n_features_in_"):
             return X
     elif not reset and (plain := plain_values(X, names, by_column)) is not None:
         if type(plain) is tuple:
@@ -90,9 +90,11 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
 
 
 def pandas_values(X: Data, by_column: bool) -> Data:
+    """A frame may hold all columns in one array, or each apart, as one from `read_csv` does."""
     rows, width = X.shape
-    if rows * width <= FEW_CELLS:
-        values = X.to_numpy()
+    if rows == 1 or rows * width <= FEW_CELLS:
+        is_wide_row = rows == 1 and width > FEW_COLUMNS
+        values = X.iloc[0].to_numpy()[None] if is_wide_row else X.to_numpy()
         return as_matrix(values) if values.dtype == object else values  # flags beside numbers
     if rows <= FEW_ROWS:
         dtypes = set(X.dtypes.tolist())
@@ -102,13 +104,21 @@ def pandas_values(X: Data, by_column: bool) -> Data:
     if not by_column:
         return None
     columns = (column.values for _, column in X.items())
-    if isinstance(first := next(columns), np.ndarray):
-        is_worth_asking = X.shape[1] > FEW_COLUMNS or not first.flags.contiguous
-        if is_worth_asking and np.may_share_memory(X.iloc[:1].to_numpy(), first):
-            return X.to_numpy()  # all columns lie in one array, so this is a view
-    elif hasattr(X, "sparse"):
-        return None
+    if not isinstance(first := next(columns), np.ndarray):
+        if hasattr(X, "sparse"):
+            return None
+    elif lies_in_one_array(X, first):
+        return X.to_numpy()  # a view
     return as_columns([np.asarray(column) for column in (first, *columns)])
+
+
+def lies_in_one_array(X: Data, first_column: Array) -> bool:
+    """The last test decides, and the others save its cost on a frame of many arrays."""
+    return (
+        (np.size(first_column.base) >= X.shape[0] * X.shape[1] or not first_column.flags.contiguous)
+        and (X.shape[1] <= FEW_COLUMNS or len(set(X.dtypes.tolist())) == 1)
+        and np.may_share_memory(X.iloc[:1].to_numpy(), first_column)
+    )
 
 
 def polars_values(X: Data, by_column: bool) -> Data:
