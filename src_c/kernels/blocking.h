@@ -5,7 +5,7 @@
 
 #define BLOCK_ROWS (256 * PER_WORD)          /* rounding B takes more rows to repay */
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
-#define MIN_SPARSE_USES_TO_PACK 16
+#define MIN_USES_TO_PACK 16
 
 INLINE ptrdiff_t most_vectors(const bool sparse) { return sparse ? SPARSE_VECTORS : TILE_VECTORS; }
 INLINE ptrdiff_t most_depth(const bool sparse) { return sparse ? SPARSE_DEPTH : PANEL_DEPTH; }
@@ -52,13 +52,14 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
 
 /* Packing aligns a panel and stops its rows evicting each other, but pays only with reuse. */
 INLINE bool is_worth_packing(const fm_product *job, const bool sparse) {
-    if (sparse ? (double)job->m * job->density < MIN_SPARSE_USES_TO_PACK : job->m < PACK_ROWS)
-        return false;
+    const bool has_tail = readable_rows(job) < job->k; /* which would take its own pass over C */
+    if ((double)job->m * (sparse ? job->density : 1) < MIN_USES_TO_PACK) return false;
+    if (!sparse && job->m < PACK_ROWS) return has_tail && job->k <= 2 * job->m;
     /* Of aligned rows, only one-row tiles, which jump about, mind long ones. */
     const bool is_aligned = job->ldb % LANES == 0 && (uintptr_t)job->b % sizeof(vec) == 0;
     if (job->b_layout == FM_B_PADDED || (sparse && is_aligned))
         return sparse && job->ldb > ROW_VECTORS * LANES * 3 / 2;
-    return job->k * job->ldb * REAL_BYTES > FM_PACK_BYTES / 2 || readable_rows(job) < job->k;
+    return job->k * job->ldb * REAL_BYTES > FM_PACK_BYTES / 2 || has_tail;
 }
 
 INLINE void blocked_product(const fm_product *job, const bool sparse) {

@@ -35,30 +35,44 @@ typedef struct {
     const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
 } panel;
 
-INLINE void start_row(const int vectors, const panel *p, ptrdiff_t i, vec *sums) {
-    UNROLL for (int v = 0; v < vectors; v++) sums[v] = load(p->start + i * p->ld_start + v * LANES);
+INLINE void start_row(const int vectors, const real *start, vec *sums) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] = load(start + v * LANES);
 }
 
-INLINE void store_row(const int vectors, const panel *p, ptrdiff_t i, const vec *sums) {
-    real *const c = p->c + i * p->ldc;
-    if (!p->rectifier) {
-        UNROLL for (int v = 0; v < vectors; v++) store(c + v * LANES, sums[v]);
-    } else if (p->rectifier == p->c) {
-        UNROLL for (int v = 0; v < vectors; v++) store(c + v * LANES, at_least(splat(0), sums[v]));
-    } else {
-        UNROLL for (int v = 0; v < vectors; v++)
-            store(c + v * LANES, rectified(sums[v], load(p->rectifier + i * p->ldc + v * LANES)));
+/* Stores a tile's rows from row `top` of C on, as far as C goes. Pinning the addresses, here and
+ * below, stops the compiler from keeping a counter on the stack for every row. */
+INLINE void store_rows(const int height, const int vectors, const panel *p, ptrdiff_t top,
+                       vec sums[][SPARSE_VECTORS]) {
+#define STORE(value) \
+    UNROLL for (int r = 0; r < height; r++, at += p->ldc) { \
+        if (r && top + r >= p->m) break; \
+        IN_REGISTER(at); \
+        real *c = p->c + at; \
+        IN_REGISTER(c); \
+        UNROLL for (int v = 0; v < vectors; v++) store(c + v * LANES, value); \
     }
+    ptrdiff_t at = top * p->ldc;
+    if (!p->rectifier) {
+        STORE(sums[r][v])
+    } else if (p->rectifier == p->c) {
+        STORE(at_least(splat(0), sums[r][v]))
+    } else {
+        STORE(rectified(sums[r][v], load(p->rectifier + at + v * LANES)))
+    }
+#undef STORE
 }
 
 INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrdiff_t top) {
-    vec sums[MAX_TILE_ROWS][TILE_VECTORS];
+    vec sums[MAX_TILE_ROWS][SPARSE_VECTORS];
     const real *a[MAX_TILE_ROWS];
+    const real *a_row = p->a + top * p->a_row, *start = p->start + top * p->ld_start;
     /* Rows past the end repeat the last one, so that two heights serve all. */
     UNROLL for (int r = 0; r < height; r++) {
-        const ptrdiff_t i = MIN(top + r, p->m - 1);
-        a[r] = p->a + i * p->a_row;
-        start_row(vectors, p, i, sums[r]);
+        IN_REGISTER(a_row);
+        IN_REGISTER(start);
+        a[r] = a_row;
+        start_row(vectors, start, sums[r]);
+        if (top + r + 1 < p->m) a_row += p->a_row, start += p->ld_start;
     }
     ptrdiff_t at = 0;
     const real *const end = p->b + (p->k + PER_WORD - 1) / PER_WORD * p->ldb;
@@ -73,8 +87,7 @@ INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrd
                 UNROLL for (int v = 0; v < vectors; v++) FINISH_HERE(sums[r][v]);
         }
     }
-    UNROLL for (int r = 0; r < height; r++)
-        if (top + r < p->m) store_row(vectors, p, top + r, sums[r]);
+    store_rows(height, vectors, p, top, sums);
 }
 
 INLINE void dense_tiles_of(const int vectors, const panel p) {
@@ -107,7 +120,7 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
         uint64_t bits = next;
         next = p.nonzeros[i + 1];
         IN_REGISTER(next);
-        start_row(vectors, &p, i, sums);
+        start_row(vectors, p.start + i * p.ld_start, sums);
         for (const real *a = p.a + i * p.a_row; bits;) {
             const real x = PER_WORD > 1 ? *a++ : a[lowest_bit(bits) * p.a_step];
             const real *rows[PER_WORD];
@@ -116,7 +129,7 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
                 rows[t] = p.b + lowest_bit(t ? bits | last : bits) * ldb;
             add_scaled_rows(vectors, sums, x, rows);
         }
-        store_row(vectors, &p, i, sums);
+        store_rows(1, vectors, &p, i, &sums);
     }
 }
 
@@ -124,13 +137,13 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
 INLINE void compressed_tiles_of(const int vectors, const panel p) {
     for (ptrdiff_t i = 0; i < p.m; i++) {
         vec sums[SPARSE_VECTORS];
-        start_row(vectors, &p, i, sums);
+        start_row(vectors, p.start + i * p.ld_start, sums);
         for (int64_t at = p.starts[i]; at < p.starts[i + 1]; at++) {
             const ptrdiff_t k = p.indices[at];
             add_scaled_row(vectors, sums, p.a[at],
                            k < p.k ? p.b + k * p.ldb : p.b_tail + (k - p.k) * vectors * LANES);
         }
-        store_row(vectors, &p, i, sums);
+        store_rows(1, vectors, &p, i, &sums);
     }
 }
 
