@@ -78,7 +78,10 @@ INLINE void dense_tile(const int height, const int vectors, const panel *p, ptrd
     const real *const end = p->b + (p->k + PER_WORD - 1) / PER_WORD * p->ldb;
     for (const real *b = p->b; b != end; b += p->ldb, at += p->a_step) {
         vec row[TILE_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            row[v] = load(b + v * LANES);
+            LOAD_ONCE(row[v]);
+        }
         UNROLL for (int r = 0; r < height; r++) {
             const vec x = splat(a[r][at]);
             UNROLL for (int v = 0; v < vectors; v++)

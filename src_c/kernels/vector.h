@@ -42,6 +42,10 @@ typedef uint32_t real_bits;
 #define FINISH_HERE(x) ((void)0)
 #endif
 
+#ifndef LOAD_ONCE /* keeps x in a register */
+#define LOAD_ONCE(x) ((void)0)
+#endif
+
 #define SAME(i, x) (x)
 #define OFFSET(i, x) ((i) + (x))
 

@@ -10,6 +10,9 @@ INLINE uint64_t nonzero_lanes(vec x) {
     return BY_DTYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(x, (vec){0}, _CMP_NEQ_UQ);
 }
 
+/* GCC would rather load a vector for each use, which is slow if it straddles two cache lines. */
+#define LOAD_ONCE(x) __asm__("" : "+v"(x))
+
 #define HAS_MASKED_ACCESS /* the first `count` < LANES reals; a load zeroes the other lanes */
 INLINE vec load_masked(const real *from, ptrdiff_t count) {
     return X86(maskz_loadu)((1u << count) - 1, from);
@@ -42,7 +45,8 @@ BFLOAT16_TARGET INLINE pairs round_and_pair(vec a, vec b, pairs places) {
 
 /* From two such rows, lane i gets column i of their first vector, or of their second. */
 BFLOAT16_TARGET INLINE pairs pair_rows(pairs first, pairs second, const int vector) {
-    __asm__("" : "+v"(first), "+v"(second)); /* or each row would be loaded twice */
+    LOAD_ONCE(first);
+    LOAD_ONCE(second);
     return (pairs)(vector ? _mm512_unpackhi_epi16((__m512i)second, (__m512i)first)
                           : _mm512_unpacklo_epi16((__m512i)second, (__m512i)first));
 }
