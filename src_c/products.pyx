@@ -17,7 +17,7 @@ cdef enum:
     BLAS_HALF_SPEED_ROWS = 8  # with so few, it spends as long on packing as on arithmetic
     MIN_MATRIX_UNIT_SIZE = 32
     MIN_BFLOAT16_ROWS = 16  # fewer do not repay rounding the weights
-    MIN_BFLOAT16_UNITS = 48
+    MIN_BFLOAT16_UNITS = 16
 
 cdef double MATRIX_UNIT_GAIN = 2.5  # Apple's, over the cores that share it; see docs/platforms.md
 
@@ -76,8 +76,11 @@ cdef double break_even_density(
         Py_ssize_t lanes = backend.kernels.lanes, per_word = 2 if engine == BFLOAT16_TILES else 1
         double vectors = min((n + lanes - 1) // lanes, 8 + 4 * per_word)
         double dense = tuning.dense_cycles * vectors / per_word
-        double per_nonzero = max(tuning.fma_latency, tuning.sparse_cycles * vectors / per_word)
-        double finding = 0.2 + (20 + 2 * vectors) / min(k, 64)
+        double pairing = per_word - 1
+        double per_nonzero = max(
+            tuning.fma_latency, tuning.sparse_cycles * vectors / per_word + pairing
+        )
+        double finding = (0.2 + (20 + 2 * vectors) / min(k, 64)) / per_word
     if engine == BLAS:
         dense /= max(1.0, blas_gain(backend, m))
     return (dense - finding) / per_nonzero

@@ -29,7 +29,7 @@ def layers_of(network, bfloat16=True):
 @pytest.mark.parametrize("products", ["auto", "dense", "sparse"], indirect=True)
 @pytest.mark.parametrize("axis", range(3), ids=["rows", "inputs", "units"])
 def test_all_three_products_at_every_edge(axis, products):
-    for size in (48, 49, 63, 64, 65, 95, 97, 127, 128, 129, 255, 256, 257, 258, 511, 513, 531):
+    for size in (16, 17, 31, 33, 48, 63, 64, 65, 97, 127, 128, 129, 255, 256, 257, 258, 511, 513):
         rows, *sizes = (size if index == axis else (35, 51, 53)[index] for index in range(3))
         network = fastmlp.Network(sizes, dtype="float32", random_state=0)
         network.coefs = [network.coefs[0].copy()]  # no slack to hide an overrun
@@ -42,6 +42,29 @@ def test_all_three_products_at_every_edge(axis, products):
             (by_inputs, rounded(deltas) @ coef.T),
         ]:
             np.testing.assert_allclose(ours, expected, rtol=0, atol=2e-6 * np.abs(expected).max())
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("units", [*range(17, 290, 16), 16, 256])
+def test_skipping_zeros_changes_no_bit(units):
+    """Rows run from empty to full, so their non-zeros pair up in every way."""
+    rng, rows, features = np.random.default_rng(units), 531, 129
+    shares = np.linspace(0, 1, rows)[:, None]
+    X, deltas = (
+        (rng.normal(size=(rows, n)) * (rng.random((rows, n)) < shares)).astype("float32")
+        for n in (features, units)
+    )
+    network = fastmlp.Network([features, units], dtype="float32", random_state=0)
+    results = []
+    for products in ("dense", "sparse"):
+        with fastmlp.config_context(products=products):
+            layers = layers_of(network)
+            gradients = backpropagate(layers, KINDS, Rows(X), deltas, 0, None, 1)
+            results.append([values(layers, X, 1), *gradients])
+    for dense, sparse in zip(*results, strict=True):
+        np.testing.assert_array_equal(sparse, dense)
+    expected = rounded(X) @ rounded(network.coefs[0]) + network.intercepts[0]
+    np.testing.assert_allclose(results[1][0], expected, rtol=0, atol=2e-6 * np.abs(expected).max())
 
 
 @needs_bfloat16

@@ -1,4 +1,4 @@
-/* Cuts a matrix product into blocks for the caches and panels for the tiles, and finds zeros. */
+/* Cuts a matrix product into blocks for the caches and panels for the tiles. */
 #pragma once
 
 #include "tiles.h"
@@ -80,6 +80,7 @@ INLINE void blocked_product(const fm_product *job, const bool sparse) {
                 const int skew = (int)((size_t)depth % LANES);
                 a = sparse ? nonzeros_of_a(job, a, p.m, p.k, skew, nonzeros)
                            : words_of_a(job, a, p.m, p.k);
+                nonzeros[p.m] = 0;
                 p.a = a.data, p.a_row = a.row, p.a_step = a.step;
                 multiply_block(job, sparse, p, top, depth, left, MIN(left + width, job->n), packed);
             }

@@ -5,12 +5,13 @@
  * skipped.
  *
  * The operands' type is apart from the sums'. A word has the size of a real and holds PER_WORD
- * operands, neighbours along k or neighbouring non-zeros. The header in operands/ says how to multiply and to pack them. */
+ * operands: neighbours along k, or neighbouring non-zeros. The header in operands/ says how to
+ * multiply and to pack them, and how to find A's non-zeros. */
 #pragma once
 
 #include "maths.h"
 
-#define SPARSE_DEPTH 64 /* of a panel whose zeros are skipped: one bit each in a word */
+#define SPARSE_DEPTH 64 /* of a panel whose zeros are skipped: one bit each in a uint64_t */
 
 INLINE uint64_t low_bits(ptrdiff_t count) { return ~(uint64_t)0 >> (64 - count); }
 
@@ -29,7 +30,7 @@ typedef struct {
     real *c;
     const real *rectifier;     /* null, C itself, or laid out like C */
     ptrdiff_t a_row, a_step, ldb, ld_start, ldc;
-    const uint64_t *nonzeros;  /* (m + 1,) one bit for each of the k <= 64 columns of A, or: */
+    const uint64_t *nonzeros;  /* (m,) and a spare: a bit for each of A's k <= 64 columns, or: */
     const int64_t *starts;     /* A compressed by rows, */
     const int32_t *indices;
     const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
@@ -115,9 +116,9 @@ INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row
 INLINE void sparse_tiles_of(const int vectors, const panel p) {
     /* Rounded panels are always packed, so their stride is a constant. */
     const ptrdiff_t ldb = PER_WORD > 1 ? (vectors + PER_WORD - 1) / PER_WORD * LANES : p.ldb;
-    /* Reading a row's bits a turn early lets the CPU find the loop's end while sums keep it busy. */
-    uint64_t next = p.nonzeros[0];
     const uint64_t last = (uint64_t)1 << (p.k - 1);
+    /* With a row's bits read a turn early, the CPU finds the loop's end while it is still busy. */
+    uint64_t next = p.nonzeros[0];
     for (ptrdiff_t i = 0; i < p.m; i++) {
         vec sums[SPARSE_VECTORS];
         uint64_t bits = next;
@@ -125,6 +126,7 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
         IN_REGISTER(next);
         start_row(vectors, p.start + i * p.ld_start, sums);
         for (const real *a = p.a + i * p.a_row; bits;) {
+            /* Rounding has also moved the non-zeros together. */
             const real x = PER_WORD > 1 ? *a++ : a[lowest_bit(bits) * p.a_step];
             const real *rows[PER_WORD];
             /* If the non-zeros run out inside a word, zeros fill it, so any row of B will do. */

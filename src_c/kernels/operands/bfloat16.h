@@ -2,12 +2,16 @@
  *
  * Both A and B are packed. For dense tiles a word holds neighbours along k. For sparse tiles a word
  * of A holds neighbouring non-zeros, so B's rows are paired only as they are used: its panel keeps
- * them apart, with two vectors of columns in each vector of words. */
+ * them apart, with two vectors of columns in each vector of words. reals.h describes the functions
+ * that both headers have. */
 #pragma once
 
 #include "../tuning.h"
 
 enum { PER_WORD = 2, PANEL_DEPTH = 4 * DENSE_DEPTH };
+
+/* Which two values of a packed matrix share a word. */
+typedef enum { NEXT_ROW, NEXT_COLUMN, SPARSE_PANEL } pairing;
 
 #define SAME_LANES(i, x) PLACES(i, LANES + (i))
 #define TWO_VECTORS(i, x) PLACES(COLUMN_IN(i, 0), COLUMN_IN(i, 1))
@@ -25,20 +29,20 @@ INLINE vec words_of_rows(const real *const rows[], const int v) {
 INLINE ptrdiff_t readable_rows(const fm_product *job) { return (void)job, 0; }
 
 /* Up to two vectors from a row that has `count` more values; the rest are zeros. */
-INLINE vec along_row(const real *from, ptrdiff_t count, const bool sparse) {
+INLINE vec along_row(const real *from, ptrdiff_t count, const pairing how) {
     const vec early = load_some(from, count);
     const vec later = count > LANES ? load_some(from + LANES, count - LANES) : splat(0);
-    return sparse ? WORDS(early, later, TWO_VECTORS) : WORDS(early, later, NEIGHBOURS);
+    return how == SPARSE_PANEL ? WORDS(early, later, TWO_VECTORS) : WORDS(early, later, NEIGHBOURS);
 }
 
 /* Pairs up the columns of from (k, n), into to (k, ld_to). */
 INLINE void along_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
-                       ptrdiff_t ld_to, const bool sparse) {
+                       ptrdiff_t ld_to, const pairing how) {
     for (ptrdiff_t i = 0; i < k; i++, from += ld, to += ld_to) {
         ptrdiff_t j = 0;
         for (; j + 2 * LANES <= n; j += 2 * LANES)
-            store(to + j / 2, along_row(from + j, 2 * LANES, sparse));
-        if (j < n) store(to + j / 2, along_row(from + j, n - j, sparse));
+            store(to + j / 2, along_row(from + j, 2 * LANES, how));
+        if (j < n) store(to + j / 2, along_row(from + j, n - j, how));
     }
 }
 
@@ -57,19 +61,19 @@ INLINE void across_rows(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n
         store(to + j, WORDS(load_some(from + j, n - j), splat(0), SAME_LANES));
 }
 
-/* The transpose of from (n, k), into to (.., width). A word holds two of its k rows, or with
- * `along_n` two of its n columns. */
+/* Pairs up the transpose of from (n, k), into to (.., width). */
 INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
-                            ptrdiff_t width, const bool along_n, const bool two_vectors) {
-    const int columns = along_n ? 2 : 1, depth = along_n ? 1 : 2;
+                            ptrdiff_t width, const pairing how) {
+    const int depth = how == NEXT_ROW ? 2 : 1, columns = 2 / depth; /* that a word spans */
 #define ROW(column) (from + MIN(columns * j + (column), n - 1) * ld + depth * i)
-#define HALF(r, half) load_some(ROW(two_vectors ? COLUMN_IN(r, half) : 2 * (r) + (half)), k - i)
+#define HALF(r, half) \
+    load_some(ROW(how == SPARSE_PANEL ? COLUMN_IN(r, half) : 2 * (r) + (half)), k - i)
     for (ptrdiff_t j = 0; columns * j < n; j += LANES)
         for (ptrdiff_t i = 0; depth * i < k; i += LANES) {
             vec square[LANES];
             UNROLL for (int r = 0; r < LANES; r++)
-                square[r] = along_n ? WORDS(HALF(r, 0), HALF(r, 1), SAME_LANES)
-                                    : along_row(ROW(r), k - 2 * i, false);
+                square[r] = how == NEXT_ROW ? along_row(ROW(r), k - 2 * i, NEXT_COLUMN)
+                                            : WORDS(HALF(r, 0), HALF(r, 1), SAME_LANES);
             transpose(square);
             UNROLL for (int r = 0; r < LANES; r++) store(to + (i + r) * width + j, square[r]);
         }
@@ -77,24 +81,28 @@ INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff
 #undef ROW
 }
 
+INLINE real *room_for_a(const fm_product *job) {
+    return (real *)job->pack + FM_PACK_BYTES / sizeof(real);
+}
+
 INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
-    real *const to = (real *)job->pack + FM_PACK_BYTES / sizeof(real);
+    real *const to = room_for_a(job);
     const ptrdiff_t ld = (vectors_in(a.step != 1 ? m : (k + 1) / 2) | 1) * LANES;
     if (a.step != 1) {
         across_rows(a.data, a.step, k, m, to, ld);
         return (fm_operand){to, 1, ld};
     }
-    along_rows(a.data, a.row, m, k, to, ld, false);
+    along_rows(a.data, a.row, m, k, to, ld, NEXT_COLUMN);
     return (fm_operand){to, ld, 1};
 }
 
 INLINE fm_operand nonzeros_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k,
                                 int skew, uint64_t *nonzeros) {
-    real *const to = (real *)job->pack + FM_PACK_BYTES / sizeof(real);
+    real *const to = room_for_a(job);
     if (a.step != 1)
-        pack_transposed(a.data, a.step, m, k, to, 2 * LANES, true, false);
+        pack_transposed(a.data, a.step, m, k, to, 2 * LANES, NEXT_COLUMN);
     else
-        along_rows(a.data, a.row, m, k, to, 2 * LANES, false);
+        along_rows(a.data, a.row, m, k, to, 2 * LANES, NEXT_COLUMN);
     for (ptrdiff_t i = 0; i < m; i++) nonzeros[i] = squeeze_pairs(to + i * 2 * LANES, low_bits(k));
     return (void)skew, (fm_operand){to, 2 * LANES, 1};
 }
@@ -104,9 +112,10 @@ INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptr
     const ptrdiff_t width = vectors_in(sparse ? (n + 1) / 2 : n) * LANES;
     const real *const b = job->b;
     if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
-        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack, width, sparse, true);
+        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack, width,
+                        sparse ? SPARSE_PANEL : NEXT_ROW);
     else if (sparse)
-        along_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width, true);
+        along_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width, SPARSE_PANEL);
     else
         across_rows(b + depth * job->ldb + left, job->ldb, k, n, job->pack, width);
     return width;

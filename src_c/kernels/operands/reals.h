@@ -8,44 +8,42 @@ enum { PER_WORD = 1, PANEL_DEPTH = DENSE_DEPTH };
 INLINE vec multiply_add(vec a, vec b, vec sum) { return fmadd(a, b, sum); }
 INLINE vec words_of_rows(const real *const rows[], int v) { return load(rows[0] + v * LANES); }
 
+/* A (m, k) as dense tiles read it. */
 INLINE fm_operand words_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k) {
     return (void)job, (void)m, (void)k, a;
 }
 
-/* Sets bit p of nonzeros[i] where A[i, p] is not zero, for A (m, depth). Contiguous rows begin `skew`
- * lanes into a vector, and are read from its start so as to end within their padding.
- * skew + depth <= 64. */
-static void find_nonzeros(fm_operand a, ptrdiff_t m, ptrdiff_t depth, int skew, uint64_t *nonzeros) {
+/* A (m, k) as sparse tiles read it. Sets bit p of nonzeros[i] where A[i, p] is not zero.
+ * Contiguous rows begin `skew` lanes into a vector, and are read from its start so as to end within
+ * their padding. skew + k <= SPARSE_DEPTH. */
+static fm_operand nonzeros_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k,
+                                int skew, uint64_t *nonzeros) {
     const real *const data = a.data;
+    (void)job;
     if (a.step == 1) {
         for (ptrdiff_t i = 0; i < m; i++) {
             const real *const row = data + i * a.row - skew;
             uint64_t bits = 0;
-            UNROLL for (int k = 0; k < SPARSE_DEPTH; k += LANES)
-                if (k < skew + depth) bits |= nonzero_lanes(load(row + k)) << k;
-            nonzeros[i] = bits >> skew & low_bits(depth);
+            UNROLL for (int p = 0; p < SPARSE_DEPTH; p += LANES)
+                if (p < skew + k) bits |= nonzero_lanes(load(row + p)) << p;
+            nonzeros[i] = bits >> skew & low_bits(k);
         }
-        return;
+        return a;
     }
     /* A is transposed: each lane collects the bits of one of its rows. */
     for (ptrdiff_t i = 0; i < m; i += LANES) {
         for (int lane = 0; lane < LANES; lane++) nonzeros[i + lane] = 0;
-        for (ptrdiff_t first = 0; first < depth; first += 8 * REAL_BYTES) {
+        for (ptrdiff_t first = 0; first < k; first += 8 * REAL_BYTES) {
             vec_bits bits = splat_bits(0), bit = splat_bits(1);
-            for (ptrdiff_t k = first; k < MIN(first + 8 * REAL_BYTES, depth); k++, bit += bit)
-                bits |= bits_if(load(data + k * a.step + i) != splat(0), bit);
+            for (ptrdiff_t p = first; p < MIN(first + 8 * REAL_BYTES, k); p++, bit += bit)
+                bits |= bits_if(load(data + p * a.step + i) != splat(0), bit);
             real_bits lanes[LANES];
             memcpy(lanes, &bits, sizeof bits);
             for (int lane = 0; lane < LANES; lane++)
                 nonzeros[i + lane] |= (uint64_t)lanes[lane] << first;
         }
     }
-}
-
-INLINE fm_operand nonzeros_of_a(const fm_product *job, fm_operand a, ptrdiff_t m, ptrdiff_t k,
-                                int skew, uint64_t *nonzeros) {
-    find_nonzeros(a, m, k, skew, nonzeros);
-    return (void)job, a;
+    return a;
 }
 
 /* How many of B's rows can be read in whole vectors, in place. A vector that runs off a row of

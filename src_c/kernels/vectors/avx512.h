@@ -52,14 +52,15 @@ BFLOAT16_TARGET INLINE pairs pair_rows(pairs first, pairs second, const int vect
 }
 
 /* Moves the non-zeros among the values of two vectors to the front, in order, with zeros behind
- * them. Returns a bit for each place that held one. */
+ * them. Only the places in `wanted` count. Returns a bit for each place that held one. */
 BFLOAT16_TARGET INLINE uint64_t squeeze_pairs(real *two, uint64_t wanted) {
     const __m512i places = (__m512i)(pairs){EACH_LANE(NEIGHBOURS, 0)};
     __m512i kept[2];
     __mmask32 found[2];
     UNROLL for (int v = 0; v < 2; v++) {
         const __m512i values = _mm512_rol_epi32((__m512i)load(two + v * LANES), 16);
-        found[v] = _mm512_mask_test_epi16_mask((__mmask32)(wanted >> 32 * v), values, _mm512_set1_epi16(0x7FFF));
+        found[v] = _mm512_mask_test_epi16_mask((__mmask32)(wanted >> 32 * v), values,
+                                               _mm512_set1_epi16(0x7FFF));
         kept[v] = _mm512_maskz_compress_epi16(found[v], values);
     }
     const int count = __builtin_popcount(found[0]);

@@ -3,7 +3,7 @@
 
 #define LANES 1
 #define UNROLL
-#define IN_REGISTER(pointer)
+#define IN_REGISTER(pointer) ((void)0)
 #define PREFETCH(address) ((void)(address))
 #define EACH_LANE(f, x) f(0, x)
 #define SHUFFLE(a, b, lane_of, x) ((void)(b), (a))
