@@ -66,7 +66,7 @@ class LocalDataset(Examples):
 
     @classmethod
     def of(cls, model: Model, given: Given, matrix: Data, y: Array) -> Self:
-        is_named = "feature_names_in_" in model.__dict__ and hasattr(given[0], "columns")
+        is_named = "feature_names_in_" in model.__dict__ and hasattr(type(given[0]), "columns")
         rows, targets, weights = Rows(matrix), model._encode(y), as_weights(given[2], len(y))
         X, has_missing = given[0] if is_named else matrix, type(y) is not np.ndarray
         if has_missing:  # a metric that ignores the mask then meets NaN, and refuses

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_polars_series
+from narwhals.dependencies import is_pandas_series, is_polars_series
 from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
@@ -28,8 +28,8 @@ def as_targets(y: Data, *, keep_mask: bool = False, warn: bool = True) -> Array:
     if type(y) is not np.ndarray:
         if keep_mask and has_mask(y):
             targets = as_masked(y)
-        elif is_polars_series(y):
-            targets = y.to_numpy()  # asarray would go on to pad text to one width
+        elif is_pandas_series(y) or is_polars_series(y):
+            targets = y.to_numpy()  # asarray is slower, and would pad Polars's text to one width
         else:
             targets = as_dense(y) if sparse.issparse(y) else as_present(y, "y")
     if targets.ndim == 1 or (targets.ndim == 2 and targets.shape[1] > 1):
