@@ -38,9 +38,9 @@ INLINE stepped step_at(const fm_rule rule, const int vectors, const coefficients
         add_scaled_row(vectors, sums, row->factors[t], row->rows[t] + j);
     UNROLL for (int v = 0; v < vectors; v++, j += LANES) {
         /* The loop is too long for the CPU to look far enough ahead by itself. */
-        PREFETCH(row->values + j + row->ahead);
-        if (rule != FM_SGD) PREFETCH(row->first + j + row->ahead);
-        if (rule == FM_ADAM) PREFETCH(row->second + j + row->ahead);
+        PREFETCH_TO_L1(row->values + j + row->ahead);
+        if (rule != FM_SGD) PREFETCH_TO_L1(row->first + j + row->ahead);
+        if (rule == FM_ADAM) PREFETCH_TO_L1(row->second + j + row->ahead);
         const vec w = load(row->values + j), g = fmadd(sums[v], c->scale, c->l2 * w);
         const vec m = rule > FM_SGD ? fmadd(c->momentum, load(row->first + j), g) : g;
         vec move = rule == FM_NESTEROV ? fmadd(c->momentum, m, g) : m, variance = splat(0);

@@ -8,6 +8,7 @@
 /* Stops base + index addressing, which costs Intel cores an extra micro-operation per load. */
 #define IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define PREFETCH_TO_L1(address) __builtin_prefetch(address, 0, 3)
 
 #define LANES_2(f, x, i) f(i, x), f(i + 1, x)
 #define LANES_4(f, x, i) LANES_2(f, x, i), LANES_2(f, x, i + 2)

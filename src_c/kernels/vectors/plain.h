@@ -5,6 +5,7 @@
 #define UNROLL
 #define IN_REGISTER(pointer) ((void)0)
 #define PREFETCH(address) ((void)(address))
+#define PREFETCH_TO_L1 PREFETCH
 #define EACH_LANE(f, x) f(0, x)
 #define SHUFFLE(a, b, lane_of, x) ((void)(b), (a))
 #define TO_REAL(counters) ((real)(int32_t)(counters))
