@@ -11,7 +11,7 @@ from models import assert_identical, classifier, regressor, task, weights
 from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
-from fastmlp import SGD, Network
+from fastmlp import SGD, Network, TabularRegressor
 from fastmlp._estimators.labels import as_targets
 
 _, labels, target = task()
@@ -205,6 +205,41 @@ def test_frames_of_any_length_are_read_and_checked(form, rows):
     values[-1, -1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.predict(FRAMES[form](values))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # from pandas
+@pytest.mark.parametrize("shape", [(1, 4), (1, 40), (9, 4), (30, 40), (4200, 4), (4200, 40)])
+@pytest.mark.parametrize("others", ["int64", "bool", "float32", "Int8", "category"])
+@pytest.mark.parametrize("last", ["category", "Int64", "boolean", "double[pyarrow]"])
+def test_a_missing_cell_is_found_whatever_the_frames_shape_and_types(last, others, shape):
+    values = np.resize(X, shape)
+    model = regressor(batch_size="auto").fit(np.resize(X, (60, shape[1])), target)
+    frame = pd.DataFrame(values.astype(int)).astype(others)
+    frame[shape[1] - 1] = pd.Series(values[:, -1].astype(int)).astype(last)
+    np.testing.assert_array_equal(model.predict(frame), model.predict(values))
+    frame.iloc[-1, -1] = None
+    for call in (model.predict, lambda rows: model.partial_fit(rows, np.zeros(len(rows)))):
+        with pytest.raises(ValueError, match="NaN"):
+            call(frame)
+
+
+@pytest.mark.parametrize("others", ["int64", "bool", "category"])
+def test_a_missing_category_is_never_taken_for_a_number(others):
+    frame = pd.DataFrame(X.astype(int)).astype(others)
+    frame[3] = pd.Categorical([*X[1:, 3].astype(int), None])
+    network = Network([4, 4])
+    for call in (
+        lambda: regressor().fit(frame, target),
+        lambda: regressor().fit(X, frame),
+        lambda: regressor().fit(X, X).score(X, frame),
+        lambda: classifier().fit(X, frame),
+        lambda: network.forward(frame),
+        lambda: network.loss_and_gradients(X, frame),
+    ):
+        with pytest.raises(ValueError, match="NaN"):
+            call()
+    held, clean = (TabularRegressor(random_state=0).fit(X, y) for y in (frame, frame.astype(float)))
+    np.testing.assert_array_equal(held.predict(X), clean.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from fastmlp._network.arrays import (
     has_mask,
     is_by_column,
     is_readable,
+    keeping_gaps,
     refuse_masked,
     refuse_nat,
 )
@@ -56,6 +57,7 @@ def validated(model: Any, X: Data, reset: bool) -> Data:
             return as_matrix(X)
         return validate_data(model, as_matrix(X), reset=reset, skip_check_array=True)
     refuse_masked(X, "X")
+    X = keeping_gaps(X)
     is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
     if is_numeric and not X.dtype.isnative:
         X = X.astype(X.dtype.newbyteorder("="), order="C")
@@ -95,12 +97,12 @@ def pandas_values(X: Data, by_column: bool) -> Data:
     if rows == 1 or rows * width <= FEW_CELLS:
         is_wide_row = rows == 1 and width > FEW_COLUMNS
         values = X.iloc[0].to_numpy()[None] if is_wide_row else X.to_numpy()
-        return as_matrix(values) if values.dtype == object else values  # flags beside numbers
+        if values.dtype == object:  # flags beside numbers
+            return as_matrix(values)
+        if values.dtype.kind == "f":  # among integers, pandas makes a number of a missing category
+            return values
     if rows <= FEW_ROWS:
-        dtypes = set(X.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-            return None
-        return X.to_numpy(np.result_type(*dtypes))
+        return numbers_of(X)
     if not by_column:
         return None
     columns = (column.values for _, column in X.items())
@@ -110,6 +112,18 @@ def pandas_values(X: Data, by_column: bool) -> Data:
     elif lies_in_one_array(X, first):
         return X.to_numpy()  # a view
     return as_columns([np.asarray(column) for column in (first, *columns)])
+
+
+def numbers_of(X: Data) -> Array | None:
+    """Return a pandas frame as one array, if every column is dense and holds numbers."""
+    dtypes = set(X.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return np.asarray(X.to_numpy(np.result_type(*dtypes)))
+    for dtype in dtypes:
+        cells = dtype.categories.dtype if dtype.name == "category" else dtype
+        if cells.kind not in "biuf" or isinstance(dtype, get_pandas().SparseDtype):
+            return None
+    return np.asarray(X.to_numpy(np.float64, na_value=np.nan))
 
 
 def lies_in_one_array(X: Data, first_column: Array) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections import deque
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
@@ -50,11 +51,20 @@ def refuse_nat(numbers: Array, name: str) -> None:
         raise ValueError(f"{name} contains NaT, a missing date or duration. Fill or drop it.")
 
 
+def keeping_gaps(values: Data) -> Data:
+    """pandas would make a number of a missing category, if the other columns hold integers."""
+    if is_pandas_dataframe(values):
+        for position, dtype in enumerate(values.dtypes.tolist()):
+            if dtype.kind == "O" and values.iloc[:, position].hasnans:
+                return values.astype(object)
+    return values
+
+
 def as_present(values: Data, name: str) -> Array:
     if type(values) is np.ndarray:
         return values
     refuse_masked(values, name)
-    array = np.asarray(values)
+    array = np.asarray(keeping_gaps(values))
     if array.dtype.kind in "US" and holds_any(values, (float, np.floating, list, tuple)):
         cells = np.array(values, object)  # as text, NaN has become "nan"
         if (cells != cells).any():
