@@ -107,7 +107,9 @@ cdef void run_round(Job* job, Team* team, Py_ssize_t chunks, int threads) noexce
     job.first_chunk += chunks
 
 
-cdef int run_chunks(Job* job, Team* team, Workspace workspace, double chunk_ns) except -1:
+cdef int run_chunks(
+    Job* job, Team* team, Workspace workspace, double chunk_ns, bint uses_blas
+) except -1:
     """Run all chunks, in rounds that are short enough to let Ctrl-C through."""
     cdef Py_ssize_t count, chunks = ceil_div(job.rows, job.chunk_rows)
     cdef int threads
@@ -117,7 +119,7 @@ cdef int run_chunks(Job* job, Team* team, Workspace workspace, double chunk_ns) 
         threads = min(team.rungs[team.rung].threads, workspace.needs.threads)
         count = threads * <Py_ssize_t>min(1e4, 1 + NS_BETWEEN_SIGNAL_CHECKS / chunk_ns)
         count = min(count, chunks - job.first_chunk)
-        if count * chunk_ns < MIN_NS_TO_RELEASE_GIL:
+        if count * chunk_ns < MIN_NS_TO_RELEASE_GIL and not uses_blas:  # BLAS may have a queue
             run_round(job, team, count, threads)
         else:
             with nogil:
@@ -167,9 +169,9 @@ cdef int fill_results(Job* job, Layers layers, object n_threads) except -1:
         leave(saved_mode)
     ns *= <double>job.chunk_rows / job.rows
     if not uses_blas:
-        return run_chunks(job, &team, workspace, ns)
+        return run_chunks(job, &team, workspace, ns, False)
     with serial_blas:
-        run_chunks(job, &team, workspace, ns)
+        run_chunks(job, &team, workspace, ns, True)
     return 0
 
 

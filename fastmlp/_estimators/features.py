@@ -128,8 +128,9 @@ def numbers_of(X: Data) -> Array | None:
 
 def lies_in_one_array(X: Data, first_column: Array) -> bool:
     """The last test decides, and the others save its cost on a frame of many arrays."""
+    room = getattr(first_column.base, "size", 0)
     return (
-        (np.size(first_column.base) >= X.shape[0] * X.shape[1] or not first_column.flags.contiguous)
+        (room >= X.shape[0] * X.shape[1] or not first_column.flags.contiguous)
         and (X.shape[1] <= FEW_COLUMNS or len(set(X.dtypes.tolist())) == 1)
         and np.may_share_memory(X.iloc[:1].to_numpy(), first_column)
     )
