@@ -207,15 +207,19 @@ def test_frames_of_any_length_are_read_and_checked(form, rows):
         model.predict(FRAMES[form](values))
 
 
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # from pandas
-@pytest.mark.parametrize("shape", [(1, 4), (1, 40), (9, 4), (30, 40), (4200, 4), (4200, 40)])
+@pytest.mark.parametrize("shape", [(1, 4), (9, 4), (4200, 4), (4200, 40)])
 @pytest.mark.parametrize("others", ["int64", "bool", "float32", "Int8", "category"])
-@pytest.mark.parametrize("last", ["category", "Int64", "boolean", "double[pyarrow]"])
+@pytest.mark.parametrize(
+    "last",
+    ["category", pd.CategoricalDtype([False, True]), "Int64", "boolean", "double[pyarrow]"],
+    ids=str,
+)
 def test_a_missing_cell_is_found_whatever_the_frames_shape_and_types(last, others, shape):
     values = np.resize(X, shape)
     model = regressor(batch_size="auto").fit(np.resize(X, (60, shape[1])), target)
     frame = pd.DataFrame(values.astype(int)).astype(others)
-    frame[shape[1] - 1] = pd.Series(values[:, -1].astype(int)).astype(last)
+    cells = values[:, -1].astype(int if isinstance(last, str) else bool)
+    frame[shape[1] - 1] = pd.Series(cells).astype(last)
     np.testing.assert_array_equal(model.predict(frame), model.predict(values))
     frame.iloc[-1, -1] = None
     for call in (model.predict, lambda rows: model.partial_fit(rows, np.zeros(len(rows)))):

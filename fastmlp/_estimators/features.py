@@ -7,6 +7,7 @@ from narwhals.dependencies import get_pandas, get_polars
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from fastmlp._estimators.frames import pandas_values, polars_values
 from fastmlp._network import matrix_of, readable_width
 from fastmlp._network.arrays import (
     READABLE_DTYPES,
@@ -19,10 +20,6 @@ from fastmlp._network.arrays import (
     refuse_nat,
 )
 from fastmlp._typing import Array, Data
-
-FEW_CELLS = 512  # passing this many through objects costs less than asking for the dtypes
-FEW_ROWS = 4096  # copying this many costs less than taking each column out of a DataFrame
-FEW_COLUMNS = 32  # visiting this many, held apart, costs about as much as making a Series
 
 
 def read_features(model: Any, X: Data, *, reset: bool = False, by_column: bool = False) -> Data:
@@ -89,62 +86,3 @@ def plain_values(X: Data, names: Array | None, by_column: bool) -> Data:
     except (OverflowError, TypeError, ValueError):  # scikit-learn's checks will name the cause
         pass
     return None
-
-
-def pandas_values(X: Data, by_column: bool) -> Data:
-    """A frame may hold all columns in one array, or each apart, as one from `read_csv` does."""
-    rows, width = X.shape
-    if rows == 1 or rows * width <= FEW_CELLS:
-        is_wide_row = rows == 1 and width > FEW_COLUMNS
-        values = X.iloc[0].to_numpy()[None] if is_wide_row else X.to_numpy()
-        if values.dtype == object:  # flags beside numbers
-            return as_matrix(values)
-        if values.dtype.kind == "f":  # among integers, pandas makes a number of a missing category
-            return values
-    if rows <= FEW_ROWS:
-        return numbers_of(X)
-    if not by_column:
-        return None
-    columns = (column.values for _, column in X.items())
-    if not isinstance(first := next(columns), np.ndarray):
-        if hasattr(X, "sparse"):
-            return None
-    elif lies_in_one_array(X, first):
-        return X.to_numpy()  # a view
-    return as_columns([np.asarray(column) for column in (first, *columns)])
-
-
-def numbers_of(X: Data) -> Array | None:
-    """Return a pandas frame as one array, if every column is dense and holds numbers."""
-    dtypes = set(X.dtypes.tolist())
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return np.asarray(X.to_numpy(np.result_type(*dtypes)))
-    for dtype in dtypes:
-        cells = dtype.categories.dtype if dtype.name == "category" else dtype
-        if cells.kind not in "biuf" or isinstance(dtype, get_pandas().SparseDtype):
-            return None
-    return np.asarray(X.to_numpy(np.float64, na_value=np.nan))
-
-
-def lies_in_one_array(X: Data, first_column: Array) -> bool:
-    """The last test decides, and the others save its cost on a frame of many arrays."""
-    room = getattr(first_column.base, "size", 0)
-    return (
-        (room >= X.shape[0] * X.shape[1] or not first_column.flags.contiguous)
-        and (X.shape[1] <= FEW_COLUMNS or len(set(X.dtypes.tolist())) == 1)
-        and np.may_share_memory(X.iloc[:1].to_numpy(), first_column)
-    )
-
-
-def polars_values(X: Data, by_column: bool) -> Data:
-    if len(X) == 1:  # to_numpy would wake Polars's threads
-        return matrix_of([list(X.row(0))])
-    if len(X) <= FEW_ROWS:
-        return X.to_numpy()
-    return as_columns([column.to_numpy() for column in X.iter_columns()]) if by_column else None
-
-
-def as_columns(columns: list[Array]) -> tuple[Array, ...] | None:
-    if not all(is_readable(column[:, None]) for column in columns):
-        return None
-    return tuple(map(np.ascontiguousarray, columns))
