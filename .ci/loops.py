@@ -16,7 +16,7 @@ from pathlib import Path
 
 FLAGS = ["-O3", "-g0", "-fPIC", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 NEOVERSE_PEAKS = {"n1": 2, "n2": 2, "v1": 4, "v2": 4}  # vector multiply-adds per cycle
-MULTIPLY_ADD = re.compile(r"fmla\s+v|vfmadd\d+p")
+MULTIPLY_ADD = re.compile(r"fmla\s+v|vfmadd\d+p|vdpbf16ps")
 OTHER_ARITHMETIC = re.compile(r"v?f?(mul|sub|div|max)\w*\s+[v%][xyz\d]")
 BRANCH = re.compile(r"(j\w+|b\.?\w\w|[ct]bn?z)\s.*(\.L\w+)$")
 SPILL = re.compile(r"\b[qds]\d+, \[sp|mm\d.*\(%rsp\)|\(%rsp\).*mm\d")

@@ -152,13 +152,14 @@ INLINE void compressed_tiles_of(const int vectors, const panel p) {
     }
 }
 
-/* A constant width lets the compiler keep the sums in registers. */
+/* A constant width lets the compiler keep the sums in registers, and a function of their own leaves
+ * the tiles enough for their addresses. */
 #define WIDTH(tiles, widest, n) case n: if (n <= widest) tiles(MIN(n, widest), *p); break;
 #define FOUR_WIDTHS(tiles, widest, n) \
     WIDTH(tiles, widest, n + 1) WIDTH(tiles, widest, n + 2) \
     WIDTH(tiles, widest, n + 3) WIDTH(tiles, widest, n + 4)
 #define FOR_ANY_WIDTH(tiles, widest) \
-    static void tiles(ptrdiff_t vectors, const panel *p) { \
+    OUT_OF_LINE void tiles(ptrdiff_t vectors, const panel *p) { \
         switch (vectors) { \
             FOUR_WIDTHS(tiles##_of, widest, 0) FOUR_WIDTHS(tiles##_of, widest, 4) \
             FOUR_WIDTHS(tiles##_of, widest, 8) FOUR_WIDTHS(tiles##_of, widest, 12) \

@@ -30,10 +30,13 @@ typedef uint32_t real_bits;
 /* Kernels are specialised by inlining them with constant arguments. */
 #if defined(__GNUC__) || defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
 #elif defined(_MSC_VER)
 #define INLINE static __forceinline
+#define OUT_OF_LINE static
 #else
 #define INLINE static inline
+#define OUT_OF_LINE static
 #endif
 
 #include VECTOR_HEADER
