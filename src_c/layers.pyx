@@ -21,7 +21,7 @@ cdef str TIED = (
 )
 
 
-@cython.no_gc
+@cython.no_gc  # it holds only arrays of numbers
 cdef class Layers:
     """Lists of coefs, intercepts and slopes as the kernels see them.
 

@@ -80,7 +80,7 @@ cdef bint can_join(const Net* net, const Block* first, const Block* block) noexc
     """Whether one product can sum the gradients of all blocks from `first` to `block`."""
     cdef const Layer* layer = &net.layers[block.layer]
     cdef Py_ssize_t most_rows = net.backend.kernels.tuning.task_rows
-    if layer.engine == BFLOAT16_TILES:  # each product rounds the deltas anew
+    if layer.engine == BFLOAT16_TILES:  # each product rounds the deltas anew, so fill its block
         most_rows *= 4
     return (
         block.owner == first.owner and block.number == first.number + first.joined

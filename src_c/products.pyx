@@ -74,11 +74,12 @@ cdef double break_even_density(
     cdef:
         const fm_tuning* tuning = backend.kernels.tuning
         Py_ssize_t lanes = backend.kernels.lanes, per_word = 2 if engine == BFLOAT16_TILES else 1
-        double vectors = min((n + lanes - 1) // lanes, 8 + 4 * per_word)
+        double widest_tile = 16 if engine == BFLOAT16_TILES else 12
+        double vectors = min((n + lanes - 1) // lanes, widest_tile)
         double dense = tuning.dense_cycles * vectors / per_word
-        double pairing = per_word - 1
+        double interleaving = per_word - 1  # of B's rows, beyond what the sums hide
         double per_nonzero = max(
-            tuning.fma_latency, tuning.sparse_cycles * vectors / per_word + pairing
+            tuning.fma_latency, tuning.sparse_cycles * vectors / per_word + interleaving
         )
         double finding = (0.2 + (20 + 2 * vectors) / min(k, 64)) / per_word
     if engine == BLAS:

@@ -87,7 +87,7 @@ cdef inline int64_t read(Indices indices, int64_t at) noexcept nogil:
     return (<const int32_t*>indices.data)[at]
 
 
-@cython.no_gc
+@cython.no_gc  # it holds only arrays of numbers
 cdef class Rows:
     """A view of X: a readable array or a CSR matrix, or for prediction alone, X's columns.
 

@@ -2,7 +2,9 @@
 
 import pickle
 import sys
+import warnings
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -227,10 +229,11 @@ def test_a_missing_cell_is_found_whatever_the_frames_shape_and_types(last, other
             call(frame)
 
 
+@pytest.mark.parametrize("categories", ["int64", "Int64"])
 @pytest.mark.parametrize("others", ["int64", "bool", "category"])
-def test_a_missing_category_is_never_taken_for_a_number(others):
+def test_a_missing_category_is_never_taken_for_a_number(others, categories):
     frame = pd.DataFrame(X.astype(int)).astype(others)
-    frame[3] = pd.Categorical([*X[1:, 3].astype(int), None])
+    frame[3] = pd.Categorical([*X[1:, 3].astype(int), None], pd.Index([0, 1], categories))
     network = Network([4, 4])
     for call in (
         lambda: regressor().fit(frame, target),
@@ -244,6 +247,22 @@ def test_a_missing_category_is_never_taken_for_a_number(others):
             call()
     held, clean = (TabularRegressor(random_state=0).fit(X, y) for y in (frame, frame.astype(float)))
     np.testing.assert_array_equal(held.predict(X), clean.predict(X))
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda frame: frame.astype(pd.SparseDtype(float)),
+        lambda frame: frame.astype({0: pd.SparseDtype(bool)}),
+        nw.from_native,
+    ],
+    ids=["sparse, filled with NaN", "partly sparse", "narwhals"],
+)
+def test_other_small_frames_predict_without_a_warning(hold):
+    frame = pd.DataFrame(X)
+    model = regressor().fit(frame, target)
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_array_equal(model.predict(hold(frame)), model.predict(frame))
 
 
 @pytest.mark.parametrize(

@@ -200,3 +200,14 @@ def test_batches_without_weight_do_not_lower_the_mean_loss():
     assert [ours, twin.train_epoch(X, y, reference.SGD(), 4, None, weights)] == pytest.approx(
         [expected] * 2
     )
+
+
+@pytest.mark.parametrize("intercept", [-0.0, 1e-40])
+def test_a_row_of_zeros_gets_the_same_bits_whether_or_not_they_are_skipped(intercept):
+    network = fastmlp.Network([40, 40], dtype="float32", random_state=0)
+    network.intercepts[0][:] = intercept
+    results = set()
+    for products in ("dense", "sparse"):
+        with fastmlp.config_context(products=products):
+            results.add(network.forward(np.zeros((8, 40))).tobytes())
+    assert len(results) == 1

@@ -12,6 +12,7 @@ from fastmlp._network import matrix_of
 from fastmlp._network.arrays import as_matrix, is_readable
 from fastmlp._typing import Array, Data
 
+FEW_CELLS = 2048  # making this many dense costs less than making a sparse matrix
 FEW_ROWS = 4096  # copying this many costs less than taking each column out of a DataFrame
 FEW_COLUMNS = 32  # visiting this many costs no more than asking for their dtypes
 
@@ -21,7 +22,7 @@ def pandas_values(X: Data, by_column: bool) -> Data:
         return pandas_columns(X) if by_column else None
     if rows == 1:
         row = X.iloc[0].to_numpy()[None]
-        if row.dtype == object:  # flags beside numbers
+        if row.dtype == object:  # booleans beside numbers
             return as_matrix(row)
         if row.dtype != bool:  # in which a missing category would have become True
             return row
@@ -33,19 +34,20 @@ def dtypes_of(X: Data) -> set[Data]:
 
 
 def pandas_numbers(X: Data) -> Data:
-    """Return one array, if every column is dense and holds numbers."""
+    """Return one array, if every column holds numbers."""
     dtypes = dtypes_of(X)
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return X.to_numpy(np.result_type(*dtypes))
     for dtype in dtypes:
         cells = dtype.categories.dtype if dtype.name == "category" else dtype
-        if cells.kind not in "biuf" or isinstance(dtype, get_pandas().SparseDtype):
+        stays_sparse = isinstance(dtype, get_pandas().SparseDtype) and X.size > FEW_CELLS
+        if cells.kind not in "biuf" or stays_sparse:
             return None
     return X.to_numpy(np.float64, na_value=np.nan)
 
 
 def pandas_columns(X: Data) -> Data:
-    """Return the columns where they lie."""
+    """Return a view of each column, or of the one array that holds them all."""
     if not X.shape[1]:
         return None
     columns = (column.values for _, column in X.items())
@@ -58,7 +60,7 @@ def pandas_columns(X: Data) -> Data:
 
 
 def lies_in_one_array(X: Data, first_column: Array) -> bool:
-    """The last test decides, and the others save its cost on a frame of many arrays."""
+    """Say whether `to_numpy` gives a view. The last test decides; the others save its cost."""
     rows, width = X.shape
     room = getattr(first_column.base, "size", 0)
     return (

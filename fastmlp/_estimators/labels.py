@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series, is_polars_series
+from narwhals.dependencies import get_pandas, get_polars
 from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
@@ -22,13 +22,20 @@ def as_dense(y: Data) -> Array:
     return np.asarray(y.toarray())
 
 
+def is_series(y: Data) -> bool:
+    pandas, polars = get_pandas(), get_polars()
+    return bool(
+        (pandas and isinstance(y, pandas.Series)) or (polars and isinstance(y, polars.Series))
+    )
+
+
 def as_targets(y: Data, *, keep_mask: bool = False, warn: bool = True) -> Array:
     """Return y as a 1-D array, or a 2-D one with several columns. It is masked only if need be."""
     targets: Array = y
     if type(y) is not np.ndarray:
         if keep_mask and has_mask(y):
             targets = as_masked(y)
-        elif is_pandas_series(y) or is_polars_series(y):
+        elif is_series(y):
             targets = y.to_numpy()  # asarray is slower, and would pad Polars's text to one width
         else:
             targets = as_dense(y) if sparse.issparse(y) else as_present(y, "y")

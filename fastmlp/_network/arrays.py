@@ -5,7 +5,7 @@ import math
 from collections import deque
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import get_pandas
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
@@ -52,11 +52,14 @@ def refuse_nat(numbers: Array, name: str) -> None:
 
 
 def keeping_gaps(values: Data) -> Data:
-    """pandas would make a number of a missing category, if the other columns hold integers."""
-    if is_pandas_dataframe(values):
+    """Return a pandas frame with a missing category as objects with NaN, and all else as it is.
+
+    If the other columns hold integers, pandas would convert that gap to some integer.
+    """
+    if (pandas := get_pandas()) and isinstance(values, pandas.DataFrame):
         for position, dtype in enumerate(values.dtypes.tolist()):
-            if dtype.kind == "O" and values.iloc[:, position].hasnans:
-                return values.astype(object)
+            if isinstance(dtype, pandas.CategoricalDtype) and values.iloc[:, position].hasnans:
+                return values.astype(object).mask(values.isna(), np.nan)
     return values
 
 

@@ -11,6 +11,11 @@ BEGIN_TARGET(BFLOAT16_FEATURES)
 #define OPERAND_HEADER "operands/bfloat16.h"
 #include "blocking.h"
 
+_Static_assert(PANEL_DEPTH / PER_WORD * TILE_VECTORS * sizeof(vec) <= FM_PACK_BYTES, "dense B");
+_Static_assert(SPARSE_DEPTH * SPARSE_VECTORS / PER_WORD * sizeof(vec) <= FM_PACK_BYTES, "sparse B");
+_Static_assert(BLOCK_ROWS * (PANEL_DEPTH / PER_WORD + LANES) * REAL_BYTES <= FM_ROUNDED_A_BYTES,
+               "A, with its padding");
+
 void fm_bfloat16_product(const fm_product *job, int skip_zeros) {
     if (skip_zeros)
         blocked_product(job, true);

@@ -3,7 +3,7 @@
 
 #include "tiles.h"
 
-#define BLOCK_ROWS (256 * PER_WORD)          /* rounding B takes more rows to repay */
+#define BLOCK_ROWS (256 * PER_WORD)          /* each block of rows rounds B anew */
 #define BLOCK_VECTORS (2048 / sizeof(vec))   /* with BLOCK_ROWS, keeps a block of C near L2 */
 #define MIN_USES_TO_PACK 16
 
@@ -35,9 +35,10 @@ INLINE void multiply_block(const fm_product *job, const bool sparse, panel p, pt
         if (depth || job->accumulate) {
             p.start = p.c, p.ld_start = job->ldc;
         } else {
+            /* Adding zero flushes a subnormal and a minus zero, as a dense tile's zeros would. */
+            const real *const given = job->bias;
             for (ptrdiff_t j = 0; j < n; j += LANES)
-                store(bias + j, job->bias ? load_some((const real *)job->bias + left + j, n - j)
-                                          : splat(0));
+                store(bias + j, given ? load_some(given + left + j, n - j) + splat(0) : splat(0));
             p.start = bias, p.ld_start = 0;
         }
         if (packed)
@@ -55,7 +56,7 @@ INLINE bool is_worth_packing(const fm_product *job, const bool sparse) {
     const bool has_tail = readable_rows(job) < job->k; /* which would take its own pass over C */
     if ((double)job->m * (sparse ? job->density : 1) < MIN_USES_TO_PACK) return false;
     if (!sparse && job->m < PACK_ROWS) return has_tail && job->k <= 2 * job->m;
-    /* Of aligned rows, only one-row tiles, which jump about, mind long ones. */
+    /* Aligned rows need packing only for one-row tiles, and only if they lie far apart. */
     const bool is_aligned = job->ldb % LANES == 0 && (uintptr_t)job->b % sizeof(vec) == 0;
     if (job->b_layout == FM_B_PADDED || (sparse && is_aligned))
         return sparse && job->ldb > ROW_VECTORS * LANES * 3 / 2;

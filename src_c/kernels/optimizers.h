@@ -19,7 +19,7 @@ typedef struct {
     real *values, *first, *second;
     ptrdiff_t terms;
     const real *factors, *const *rows;
-    ptrdiff_t ahead; /* how far on the parameters lie that will be stepped soon */
+    ptrdiff_t ahead; /* the distance to prefetch at, in reals */
 } parameter_row;
 
 typedef struct {
@@ -120,6 +120,7 @@ INLINE double update_as(const fm_rule rule, const fm_update *u, fm_parameters p,
         CONSTANT(u->momentum), CONSTANT(u->beta_2),
         CONSTANT(rule == FM_ADAM ? (1 - u->beta_2) / (lead * lead) : 0),
         at_least(splat(SMALLEST_NORMAL), CONSTANT(MIN(u->epsilon, BY_DTYPE(FLT_MAX, DBL_MAX))))};
+    /* The block's next row, or as far on if its rows lie end to end. */
     const ptrdiff_t ahead = p.ld > sums.cols ? p.ld : tuning.block_row_bytes / REAL_BYTES;
     real factors[FM_MAX_TERMS];
     const real *rows[FM_MAX_TERMS];

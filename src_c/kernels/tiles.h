@@ -2,7 +2,7 @@
  *
  * Every element of C is one chain of multiply-adds in the order of k. Its bits therefore depend
  * neither on the tile, the blocking or the thread that computes it, nor on whether zeros are
- * skipped.
+ * skipped, except that a sum which underflows may be a zero of either sign.
  *
  * The operands' type is apart from the sums'. A word has the size of a real and holds PER_WORD
  * operands: neighbours along k, or neighbouring non-zeros. The header in operands/ says how to
@@ -30,7 +30,7 @@ typedef struct {
     real *c;
     const real *rectifier;     /* null, C itself, or laid out like C */
     ptrdiff_t a_row, a_step, ldb, ld_start, ldc;
-    const uint64_t *nonzeros;  /* (m,) and a spare: a bit for each of A's k <= 64 columns, or: */
+    const uint64_t *nonzeros;  /* (m + 1,), as it is read ahead: A's k <= 64 columns as bits, or: */
     const int64_t *starts;     /* A compressed by rows, */
     const int32_t *indices;
     const real *b_tail;        /* with B's rows from k on at this copy, (.., vectors * LANES) */
@@ -102,14 +102,15 @@ INLINE void dense_tiles_of(const int vectors, const panel p) {
 }
 
 /* sums += each operand of the word x times its row of B. */
-INLINE void add_scaled_rows(const int vectors, vec *sums, real x, const real *rows[PER_WORD]) {
+INLINE void add_word_times_rows(const int vectors, vec *sums, real x,
+                                const real *rows[PER_WORD]) {
     UNROLL for (int t = 0; t < PER_WORD; t++) IN_REGISTER(rows[t]);
     UNROLL for (int v = 0; v < vectors; v++)
         sums[v] = multiply_add(splat(x), words_of_rows(rows, v), sums[v]);
 }
 
 INLINE void add_scaled_row(const int vectors, vec *sums, real x, const real *row) {
-    add_scaled_rows(vectors, sums, x, (const real *[PER_WORD]){row});
+    add_word_times_rows(vectors, sums, x, (const real *[PER_WORD]){row});
 }
 
 /* One row of C at a time, visiting only the non-zeros of A. */
@@ -132,7 +133,7 @@ INLINE void sparse_tiles_of(const int vectors, const panel p) {
             /* If the non-zeros run out inside a word, zeros fill it, so any row of B will do. */
             UNROLL for (int t = 0; t < PER_WORD; t++, bits &= bits - 1)
                 rows[t] = p.b + lowest_bit(t ? bits | last : bits) * ldb;
-            add_scaled_rows(vectors, sums, x, rows);
+            add_word_times_rows(vectors, sums, x, rows);
         }
         store_rows(1, vectors, &p, i, &sums);
     }

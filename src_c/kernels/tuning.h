@@ -1,8 +1,9 @@
 /* Every constant that suits one instruction set better than another, a row for each.
  *
  * A register tile has at most `sums` sums, in rows of `vectors`. A one-row tile has at most `row`
- * vectors, and 64 rows of it must fit FM_PACK_BYTES. A panel is `depth` rows of B, which fill half
- * of L1. Dense tiles repay copying it from `pack` rows of A on. kernels.h explains the rest. */
+ * vectors, and 64 rows of it must fit FM_PACK_BYTES. A dense panel is `depth` rows of B, which
+ * fill half of L1, and is worth packing for `pack` rows of A or more. These are for reals, and
+ * operands/bfloat16.h scales them. kernels.h explains the other columns. */
 #pragma once
 
 #include "vector.h"

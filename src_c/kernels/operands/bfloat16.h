@@ -8,7 +8,7 @@
 
 #include "../tuning.h"
 
-enum { PER_WORD = 2, PANEL_DEPTH = 4 * DENSE_DEPTH };
+enum { PER_WORD = 2, PANEL_DEPTH = 4 * DENSE_DEPTH }; /* a panel fills FM_PACK_BYTES */
 
 /* Which two values of a packed matrix share a word. */
 typedef enum { NEXT_ROW, NEXT_COLUMN, SPARSE_PANEL } pairing;

@@ -40,7 +40,8 @@ BFLOAT16_TARGET INLINE pairs round_and_pair(vec a, vec b, pairs places) {
     return (pairs)_mm512_permutexvar_epi16((__m512i)places, (__m512i)_mm512_cvtne2ps_pbh(b, a));
 }
 
-/* A `pairs` can also hold two vectors of one row. Value `half` of lane i is then this column. */
+/* A `pairs` can also hold two vectors of one row. Value `half` of lane i is then this column, an
+ * order that the interleaving in pair_rows undoes. */
 #define COLUMN_IN(i, half) ((i) / 2 % 2 * LANES + (i) / 4 * 4 + (i) % 2 * 2 + 1 - (half))
 
 /* From two such rows, lane i gets column i of their first vector, or of their second. */
@@ -51,8 +52,8 @@ BFLOAT16_TARGET INLINE pairs pair_rows(pairs first, pairs second, const int vect
                           : _mm512_unpacklo_epi16((__m512i)second, (__m512i)first));
 }
 
-/* Moves the non-zeros among the values of two vectors to the front, in order, with zeros behind
- * them. Only the places in `wanted` count. Returns a bit for each place that held one. */
+/* Moves the non-zeros among the values of two vectors to the front, in place and in order, with
+ * zeros behind them. Only the places in `wanted` count. Returns a bit for each that held one. */
 BFLOAT16_TARGET INLINE uint64_t squeeze_pairs(real *two, uint64_t wanted) {
     const __m512i places = (__m512i)(pairs){EACH_LANE(NEIGHBOURS, 0)};
     __m512i kept[2];
