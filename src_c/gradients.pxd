@@ -37,6 +37,7 @@ cdef class Blocks:
     cdef int add(self, Block array, bint sparse, bint whole_arrays) except -1
 
 
+cdef Py_ssize_t flipped_bytes(const Net* net, const Block* block) noexcept nogil
 cdef void sum_gradient(
     const Pass* p, const Block* block, Task task, fm_block out, bint accumulate) noexcept nogil
 cdef double apply_step(

@@ -9,7 +9,7 @@ from fastmlp._engine.kernels cimport (
 )
 from fastmlp._engine.layers cimport Layer, even_size, padded
 from fastmlp._engine.passes cimport Units, block_of
-from fastmlp._engine.products cimport BLAS, multiply, suits_fused_update
+from fastmlp._engine.products cimport BLAS, multiply_either_way, suits_fused_update
 from fastmlp._engine.workspace cimport Batch, Level, offset_of
 
 cdef dict ROLES = {"coefs": COEF, "intercepts": INTERCEPT, "slopes": SLOPE}
@@ -120,6 +120,13 @@ cdef inline fm_product gradient_product(
     return job
 
 
+cdef Py_ssize_t flipped_bytes(const Net* net, const Block* block) noexcept nogil:
+    """The room for the block's transpose, or zero if its rows would not fill a vector."""
+    if block.rows < net.backend.kernels.lanes or block.role != COEF:
+        return 0
+    return block.cols * padded(block.rows, net.itemsize) * net.itemsize
+
+
 cdef void sum_gradient(
     const Pass* p, const Block* block, Task task, fm_block out, bint accumulate
 ) noexcept nogil:
@@ -144,7 +151,10 @@ cdef void sum_gradient(
         outer.k, outer.a, outer.b = 1, p.base + block.top * net.itemsize, task.scratch.row
         net.backend.kernels.dense_product(&outer)
         job.accumulate = True
-    multiply(&net.backend, net.layers[block.layer].engine, &job)
+    cdef fm_block spare = fm_block(NULL, job.n, job.m, padded(job.m, net.itemsize))
+    if flipped_bytes(net, block):
+        spare.data = task.scratch.flipped
+    multiply_either_way(&net.backend, net.layers[block.layer].engine, &job, spare)
 
 
 cdef inline fm_parameters parameters_of(

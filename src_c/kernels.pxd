@@ -124,6 +124,7 @@ cdef extern from "kernels/kernels.h" nogil:
         double (*find_base)(fm_block, void*) noexcept nogil
         double (*peak)(fm_block) noexcept nogil
         double (*norm)(const void*, Py_ssize_t) noexcept nogil
+        void (*flip)(fm_block, fm_block) noexcept nogil
         void (*unpad)(fm_block, void*) noexcept nogil
         void (*fill)(fm_block, const void*) noexcept nogil
         void (*add)(fm_block, fm_block, fm_block) noexcept nogil

@@ -49,7 +49,7 @@ cdef class Plan:
     cdef Block* blocks
     cdef Block** block_tasks  # the first of each task's joined blocks, or NULL
     cdef Grid update
-    cdef Py_ssize_t block_bytes  # the most that joined blocks' gradients take
+    cdef Py_ssize_t block_bytes, flipped_bytes  # the most that a gradient, and its transpose, take
 
     cdef int build(self, Split split, int threads, bint to_inputs) except -1
     cdef void add_passes(self, bint to_inputs) noexcept

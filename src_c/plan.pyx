@@ -10,7 +10,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from fastmlp._engine.fastmlp_threads cimport ceil_div, threads_for_phase
-from fastmlp._engine.gradients cimport COEF_COLUMN, rows_of_joined
+from fastmlp._engine.gradients cimport COEF_COLUMN, flipped_bytes, rows_of_joined
 from fastmlp._engine.layers cimport (
     Layer, Net, even_size, is_wide, padded, slabs_of, taller_if_rounding, width_at,
 )
@@ -179,6 +179,7 @@ cdef class Plan:
             Py_ssize_t rows = split.batch_rows if split.shards > 1 else split.chunk_rows
             double ns = 5.0 * net.parameters / net.backend.kernels.lanes
             Block* first
+            Block joined
         if self.by_shards:
             ns, rows = ns * (1 + split.shards / 8.0), 0
         cdef int threads = threads_for_phase(self.threads, ns + split.row_ns * rows)
@@ -206,11 +207,16 @@ cdef class Plan:
         while first < self.blocks + count:
             slot = slot + 1 if first > self.blocks and first.owner == (first - 1).owner else 0
             self.block_tasks[first.owner * slots + slot] = first
+            joined = first[0]
+            joined.rows = rows_of_joined(first)
             self.block_bytes = max(
-                self.block_bytes,
-                rows_of_joined(first) * padded(first.cols, net.itemsize) * net.itemsize,
+                self.block_bytes, joined.rows * padded(joined.cols, net.itemsize) * net.itemsize
             )
+            self.flipped_bytes = max(self.flipped_bytes, flipped_bytes(net, &joined))
             first += first.joined
+        for i in range(split.arrays.count):  # which shards sum whole
+            joined = split.arrays.blocks[i]
+            self.flipped_bytes = max(self.flipped_bytes, flipped_bytes(net, &joined))
         self.phases[self.phase_count].cut = BY_BLOCKS
         self.phase_count += 1
         return 0

@@ -1,4 +1,4 @@
-from fastmlp._engine.kernels cimport Backend, fm_product
+from fastmlp._engine.kernels cimport Backend, fm_block, fm_product
 
 # What computes a layer's dense products.
 cdef enum Engine:
@@ -13,3 +13,5 @@ cdef double break_even_density(
 cdef bint suits_fused_update(
     const Backend* backend, Engine engine, const fm_product* job) noexcept nogil
 cdef void multiply(const Backend* backend, Engine engine, fm_product* job) noexcept nogil
+cdef void multiply_either_way(
+    const Backend* backend, Engine engine, fm_product* job, fm_block spare) noexcept nogil

@@ -18,7 +18,10 @@ cdef enum:
     MIN_MATRIX_UNIT_SIZE = 32
     MIN_BFLOAT16_ROWS = 16  # fewer do not repay rounding the weights
     MIN_BFLOAT16_UNITS = 16
+    FLIP_CYCLES = 4  # to transpose one vector
+    MIN_CYCLES_TO_FLIP = 3000  # or sampling both operands costs more than the choice can gain
 
+cdef double MIN_GAIN_TO_FLIP = 1.08  # the estimates are no better than this
 cdef double MATRIX_UNIT_GAIN = 2.5  # Apple's, over the cores that share it; see docs/platforms.md
 
 
@@ -67,24 +70,34 @@ cdef bint suits_fused_update(
     return job.k <= few_terms or job.k * backend.kernels.density(job) <= few_terms
 
 
-cdef double break_even_density(
+# Cycles for one vector's multiply-add: in dense tiles, and in those that skip zeros.
+cdef struct Costs:
+    double dense, finding, per_nonzero
+
+
+cdef inline Costs costs_of(
     const Backend* backend, Engine engine, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
 ) noexcept nogil:
-    """The density of A below which skipping zeros beats the engine, from cycles per column of A."""
     cdef:
         const fm_tuning* tuning = backend.kernels.tuning
         Py_ssize_t lanes = backend.kernels.lanes, per_word = 2 if engine == BFLOAT16_TILES else 1
         double widest_tile = 16 if engine == BFLOAT16_TILES else 12
         double vectors = min((n + lanes - 1) // lanes, widest_tile)
-        double dense = tuning.dense_cycles * vectors / per_word
         double interleaving = per_word - 1  # of B's rows, beyond what the sums hide
-        double per_nonzero = max(
-            tuning.fma_latency, tuning.sparse_cycles * vectors / per_word + interleaving
-        )
-        double finding = (0.2 + (20 + 2 * vectors) / min(k, 64)) / per_word
-    if engine == BLAS:
-        dense /= max(1.0, blas_gain(backend, m))
-    return (dense - finding) / per_nonzero
+        double per_nonzero = tuning.sparse_cycles * vectors / per_word + interleaving
+        double gain = max(1.0, blas_gain(backend, m)) if engine == BLAS else per_word
+    return Costs(
+        tuning.dense_cycles / gain, (0.2 + (20 + 2 * vectors) / min(k, 64)) / (per_word * vectors),
+        max(tuning.fma_latency, per_nonzero) / vectors,
+    )
+
+
+cdef double break_even_density(
+    const Backend* backend, Engine engine, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k
+) noexcept nogil:
+    """The density of A below which skipping zeros beats the engine."""
+    cdef Costs costs = costs_of(backend, engine, m, n, k)
+    return (costs.dense - costs.finding) / costs.per_nonzero
 
 
 cdef bint suits_dots(const Backend* backend, const fm_product* job) noexcept nogil:
@@ -131,3 +144,53 @@ cdef void multiply(const Backend* backend, Engine engine, fm_product* job) noexc
             add_product(job, kernels.itemsize)
         if job.rectifier != NULL:
             kernels.rectify(c, job.rectifier)
+
+
+cdef inline Py_ssize_t vectors_in(const Backend* backend, Py_ssize_t cols) noexcept nogil:
+    return (cols + backend.kernels.lanes - 1) // backend.kernels.lanes
+
+
+cdef double cycles_of(const Backend* backend, Engine engine, const fm_product* job) noexcept nogil:
+    """Roughly how long the quicker kind of tile takes."""
+    cdef Costs costs = costs_of(backend, engine, job.m, job.n, job.k)
+    cdef double each = costs.dense * (job.m + 1) / job.m  # the last tile may repeat rows
+    if break_even_density(backend, engine, job.m, job.n, job.k) > 0.05:
+        each = min(each, costs.finding + costs.per_nonzero * backend.kernels.density(job))
+    return each * job.m * job.k * vectors_in(backend, job.n)
+
+
+cdef inline bint gains_by_flipping(
+    const Backend* backend, Engine engine, const fm_product* job, const fm_product* flipped
+) noexcept nogil:
+    if engine == BLAS or job.starts != NULL or backend.products != CHOOSE_PRODUCTS:
+        return False
+    cdef double vectors = <double>job.m * vectors_in(backend, job.n)
+    cdef double flipping = FLIP_CYCLES * (1 + job.accumulate) * vectors
+    cdef double dense = vectors * job.k * backend.kernels.tuning.dense_cycles
+    if dense < max(MIN_CYCLES_TO_FLIP, 4 * flipping):
+        return False
+    return (
+        MIN_GAIN_TO_FLIP * cycles_of(backend, engine, flipped) + flipping
+        < cycles_of(backend, engine, job)
+    )
+
+
+cdef void multiply_either_way(
+    const Backend* backend, Engine engine, fm_product* job, fm_block spare
+) noexcept nogil:
+    """For a transposed A and a padded B, with an (n, m) `spare` or none.
+
+    Where B has more zeros to skip than A, or too few columns to fill its vectors, this computes
+    C.T = B.T A.T and transposes that. The sums are the same chains, and so have the same bits.
+    """
+    cdef fm_block c = fm_block(job.c, job.m, job.n, job.ldc)
+    cdef fm_product flipped = job[0]
+    flipped.m, flipped.n, flipped.c, flipped.ldc = job.n, job.m, spare.data, spare.ld
+    flipped.a, flipped.a_step, flipped.b, flipped.ldb = job.b, job.ldb, job.a, job.a_step
+    if spare.data == NULL or not gains_by_flipping(backend, engine, job, &flipped):
+        multiply(backend, engine, job)
+        return
+    if job.accumulate:
+        backend.kernels.flip(c, spare)
+    multiply(backend, engine, &flipped)
+    backend.kernels.flip(spare, c)

@@ -243,6 +243,7 @@ cdef class Stepper:
         needs.gates = has_gates(net, work.p.dropout)
         for plan in self.plans:
             needs.block_bytes = max(needs.block_bytes, plan.block_bytes)
+            needs.flipped_bytes = max(needs.flipped_bytes, plan.flipped_bytes)
             if split.shards > 1 and not plan.by_shards:
                 needs.rows = split.batch_rows
         needs.block_bytes = max(

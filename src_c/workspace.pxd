@@ -29,6 +29,7 @@ cdef struct Scratch:
     char* pack
     char* row  # one padded row of level 1
     char* block  # for a block of gradients, or a task's targets
+    char* flipped  # for the transpose of a block of gradients
     Py_ssize_t* rows  # (rows,), like the next
     int32_t* labels
     Fault fault
@@ -38,7 +39,7 @@ cdef struct Needs:
     Py_ssize_t rows, later_rows  # of the first batch buffer, and of each other one
     int threads
     bint backward, gates, input_deltas
-    Py_ssize_t block_bytes, shared_bytes
+    Py_ssize_t block_bytes, flipped_bytes, shared_bytes
 
 
 cdef class Workspace:

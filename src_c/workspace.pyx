@@ -88,6 +88,7 @@ cdef class Workspace:
                 padded(width_at(net, 1), net.itemsize) * net.itemsize
             )
             self.scratch[i].block = <char*>self.take(self.needs.block_bytes)
+            self.scratch[i].flipped = <char*>self.take(self.needs.flipped_bytes)
             self.scratch[i].rows = <Py_ssize_t*>self.take(rows * sizeof(Py_ssize_t))
             self.scratch[i].labels = <int32_t*>self.take(rows * sizeof(int32_t))
         for i in range(self.needs.batches):

@@ -211,3 +211,19 @@ def test_a_row_of_zeros_gets_the_same_bits_whether_or_not_they_are_skipped(inter
         with fastmlp.config_context(products=products):
             results.add(network.forward(np.zeros((8, 40))).tobytes())
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("precision", [None, "bfloat16"])
+@pytest.mark.parametrize("rows", [100, 333, 1300])
+@pytest.mark.parametrize("sizes", [[129, 517], [530, 97], [300, 3], [67, 19]], ids=str)
+def test_a_gradient_has_the_same_bits_when_the_deltas_zeros_are_skipped(sizes, rows, precision):
+    """Dense inputs with sparse or few deltas are multiplied the other way round."""
+    rng = np.random.default_rng(0)
+    X, deltas = (rng.normal(size=(rows, size)).astype("float32") for size in sizes)
+    deltas *= rng.random(deltas.shape) < 0.15
+    network = fastmlp.Network(sizes, dtype="float32", precision=precision, random_state=0)
+    gradient = network.backward(X, deltas)[0].coefs[0]
+    with fastmlp.config_context(products="dense"):
+        np.testing.assert_array_equal(gradient, network.backward(X, deltas)[0].coefs[0])
+    exact = X.astype(float).T @ deltas
+    assert np.abs(gradient - exact).max() < (1e-2 if precision else 1e-5) * np.abs(exact).max()

@@ -32,6 +32,7 @@ const fm_kernels TABLE = {
     .find_base = find_base,
     .peak = peak,
     .norm = norm,
+    .flip = flip,
     .unpad = unpad,
     .fill = fill,
     .add = add,

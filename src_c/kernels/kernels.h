@@ -152,6 +152,7 @@ typedef struct {
     double (*find_base)(fm_block, void *);
     double (*peak)(fm_block);
     double (*norm)(const void *, ptrdiff_t);
+    void (*flip)(fm_block, fm_block);
     void (*unpad)(fm_block, void *);
     void (*fill)(fm_block, const void *);
     void (*add)(fm_block, fm_block, fm_block);

@@ -16,6 +16,11 @@ static void sparse_product(const fm_product *job) {
     multiply_block(job, true, p, 0, 0, 0, job->n, false);
 }
 
+/* to = the transpose of from. */
+static void flip(fm_block from, fm_block to) {
+    pack_transposed(from.data, from.ld, from.cols, from.rows, to.data, to.ld);
+}
+
 #define DOT_ROWS 8
 
 /* out[r * out_step] += rows[r] . x for r < count <= DOT_ROWS, with k >= LANES. */

@@ -68,9 +68,9 @@ INLINE void pack(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, const
     }
 }
 
-/* to (k, vectors_in(n) * LANES) = the transpose of from (n, k). */
-INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to) {
-    const ptrdiff_t width = vectors_in(n) * LANES;
+/* to (k, width) = the transpose of from (n, k), in whole vectors. */
+INLINE void pack_transposed(const real *from, ptrdiff_t ld, ptrdiff_t k, ptrdiff_t n, real *to,
+                            ptrdiff_t width) {
     if (k < LANES) {
         for (ptrdiff_t j = 0; j < n; j++)
             for (ptrdiff_t i = 0; i < k; i++) to[i * width + j] = from[j * ld + i];
@@ -92,7 +92,8 @@ INLINE ptrdiff_t pack_b(const fm_product *job, ptrdiff_t depth, ptrdiff_t k, ptr
                         ptrdiff_t n, const bool sparse) {
     const real *const b = job->b, *const end = b + (job->k - 1) * job->ldb + job->n;
     if (job->b_layout == FM_B_TRANSPOSED_WEIGHTS)
-        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack);
+        pack_transposed(b + left * job->ldb + depth, job->ldb, k, n, job->pack,
+                        vectors_in(n) * LANES);
     else
         pack(b + depth * job->ldb + left, job->ldb, k, n, end, job->pack);
     return (void)sparse, vectors_in(n) * LANES;
