@@ -160,7 +160,11 @@ cdef void sum_gradient(
 cdef inline fm_parameters parameters_of(
     const Net* net, const Block* block, const Step* step
 ) noexcept nogil:
-    cdef fm_parameters parameters = fm_parameters(block.values, NULL, NULL, block.width)
+    cdef fm_parameters parameters = fm_parameters(block.values, NULL, NULL, block.width, 0)
+    cdef const fm_tuning* tuning = net.backend.kernels.tuning
+    if net.parameters * net.itemsize > tuning.l2_bytes:
+        # The block's next row, or about as far on if its rows lie end to end.
+        parameters.ahead = max(block.width, tuning.block_row_bytes // net.itemsize)
     if step.first != NULL:
         parameters.first = step.first + block.flat * net.itemsize
     if step.second != NULL:

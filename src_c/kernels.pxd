@@ -80,7 +80,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void* values
         void* first
         void* second
-        Py_ssize_t ld
+        Py_ssize_t ld, ahead
 
     ctypedef struct fm_source:
         const char* data

@@ -19,7 +19,7 @@ cdef enum:
     MIN_BFLOAT16_ROWS = 16  # fewer do not repay rounding the weights
     MIN_BFLOAT16_UNITS = 16
     FLIP_CYCLES = 4  # to transpose one vector
-    MIN_CYCLES_TO_FLIP = 3000  # or sampling both operands costs more than the choice can gain
+    MIN_CYCLES_TO_FLIP = 12000  # or sampling both operands costs more than the choice can gain
 
 cdef double MIN_GAIN_TO_FLIP = 1.08  # the estimates are no better than this
 cdef double MATRIX_UNIT_GAIN = 2.5  # Apple's, over the cores that share it; see docs/platforms.md

@@ -103,6 +103,7 @@ static inline int fm_is_one_pass(const fm_update *u) { return u->l1 == 0 && u->s
 typedef struct {
     void *values, *first, *second;
     ptrdiff_t ld;
+    ptrdiff_t ahead;         /* how many elements ahead to prefetch, or zero */
 } fm_parameters;
 
 /* Row i of the user's data starts at data + i * stride bytes. */

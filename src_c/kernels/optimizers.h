@@ -19,7 +19,7 @@ typedef struct {
     real *values, *first, *second;
     ptrdiff_t terms;
     const real *factors, *const *rows;
-    ptrdiff_t ahead; /* the distance to prefetch at, in reals */
+    ptrdiff_t ahead;
 } parameter_row;
 
 typedef struct {
@@ -37,10 +37,11 @@ INLINE stepped step_at(const fm_rule rule, const int vectors, const coefficients
     for (ptrdiff_t t = 0; t < row->terms; t++)
         add_scaled_row(vectors, sums, row->factors[t], row->rows[t] + j);
     UNROLL for (int v = 0; v < vectors; v++, j += LANES) {
-        /* The loop is too long for the CPU to look far enough ahead by itself. */
-        PREFETCH_TO_L1(row->values + j + row->ahead);
-        if (rule != FM_SGD) PREFETCH_TO_L1(row->first + j + row->ahead);
-        if (rule == FM_ADAM) PREFETCH_TO_L1(row->second + j + row->ahead);
+        if (row->ahead) { /* the loop is too long for the CPU to look that far ahead by itself */
+            PREFETCH_TO_L1(row->values + j + row->ahead);
+            if (rule != FM_SGD) PREFETCH_TO_L1(row->first + j + row->ahead);
+            if (rule == FM_ADAM) PREFETCH_TO_L1(row->second + j + row->ahead);
+        }
         const vec w = load(row->values + j), g = fmadd(sums[v], c->scale, c->l2 * w);
         const vec m = rule > FM_SGD ? fmadd(c->momentum, load(row->first + j), g) : g;
         vec move = rule == FM_NESTEROV ? fmadd(c->momentum, m, g) : m, variance = splat(0);
@@ -120,8 +121,6 @@ INLINE double update_as(const fm_rule rule, const fm_update *u, fm_parameters p,
         CONSTANT(u->momentum), CONSTANT(u->beta_2),
         CONSTANT(rule == FM_ADAM ? (1 - u->beta_2) / (lead * lead) : 0),
         at_least(splat(SMALLEST_NORMAL), CONSTANT(MIN(u->epsilon, BY_DTYPE(FLT_MAX, DBL_MAX))))};
-    /* The block's next row, or as far on if its rows lie end to end. */
-    const ptrdiff_t ahead = p.ld > sums.cols ? p.ld : tuning.block_row_bytes / REAL_BYTES;
     real factors[FM_MAX_TERMS];
     const real *rows[FM_MAX_TERMS];
     vec squares = splat(0);
@@ -130,7 +129,7 @@ INLINE double update_as(const fm_rule rule, const fm_update *u, fm_parameters p,
         const parameter_row row = {
             (real *)p.values + i * p.ld, rule != FM_SGD ? (real *)p.first + i * p.ld : NULL,
             rule == FM_ADAM ? (real *)p.second + i * p.ld : NULL,
-            job ? list_terms(job, i, factors, rows) : 0, job ? factors : NULL, rows, ahead};
+            job ? list_terms(job, i, factors, rows) : 0, job ? factors : NULL, rows, p.ahead};
         if (!step_row(rule, &c, &row, sums.cols, &squares)) return NAN;
     }
     return u->l2 != 0 ? u->l2 / 2 * sum_lanes(squares) : 0;
@@ -184,7 +183,7 @@ static double update(const fm_update *u, fm_parameters p, fm_block sums) {
     const size_t bytes = (size_t)sums.cols * sizeof(real);
     for (int i = 0; i < 4; i++)
         if (originals[i]) memcpy(copies[i], originals[i], bytes);
-    const double penalty = update_rows(u, (fm_parameters){copies[0], copies[1], copies[2], 0},
+    const double penalty = update_rows(u, (fm_parameters){copies[0], copies[1], copies[2], 0, 0},
                                        (fm_block){copies[3], 1, LANES, 0});
     for (int i = u->rule == FM_KEEP_GRADIENT; i < 3; i++)
         if (originals[i]) memcpy(originals[i], copies[i], bytes);
