@@ -29,7 +29,9 @@ def layers_of(network, bfloat16=True):
 @pytest.mark.parametrize("products", ["auto", "dense", "sparse"], indirect=True)
 @pytest.mark.parametrize("axis", range(3), ids=["rows", "inputs", "units"])
 def test_all_three_products_at_every_edge(axis, products):
-    for size in (16, 17, 31, 33, 48, 63, 64, 65, 97, 127, 128, 129, 255, 256, 257, 258, 511, 513):
+    thin = (16, 17, 31, 33)
+    wide = (48, 49, 63, 64, 65, 95, 97, 127, 128, 129, 255, 256, 257, 258, 511, 513, 531)
+    for size in thin + wide:
         rows, *sizes = (size if index == axis else (35, 51, 53)[index] for index in range(3))
         network = fastmlp.Network(sizes, dtype="float32", random_state=0)
         network.coefs = [network.coefs[0].copy()]  # no slack to hide an overrun
